@@ -1,0 +1,1 @@
+"""The k-means family: better clusters, several times faster, with exact labels."""

@@ -1,0 +1,1 @@
+"""What rows are: dense, sparse, sets."""
