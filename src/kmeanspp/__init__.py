@@ -1,1 +1,31 @@
 """The k-means family: better clusters, several times faster, with exact labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kmeanspp.estimators.functions import k_means as k_means
+    from kmeanspp.estimators.functions import kmeans_plusplus as kmeans_plusplus
+    from kmeanspp.estimators.kmeans import KMeans as KMeans
+    from kmeanspp.estimators.saving import load as load
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that the command can start without Numba or scikit-learn.
+_HOMES = {
+    "KMeans": "kmeans",
+    "k_means": "functions",
+    "kmeans_plusplus": "functions",
+    "load": "saving",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.estimators.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

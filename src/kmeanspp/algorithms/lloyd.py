@@ -1,0 +1,73 @@
+"""Lloyd's iterations (Lloyd 1982)."""
+
+import math
+
+import numpy as np
+
+from kmeanspp.blocks.centers import Centers, Totals
+from kmeanspp.datasets.dataset import Dataset
+from kmeanspp.monitor import QUIET, Monitor
+
+
+def lloyd(
+    data: Dataset,
+    centers: Centers,
+    max_iter: int,
+    tol: float,
+    monitor: Monitor = QUIET,
+    about_cost: float | None = None,
+) -> int:
+    """Move the centres until their total squared shift is within `tol` times the cost per row. Returns the iterations.
+
+    `about_cost`, where the caller knows it, stands in for the cost and saves measuring it.
+    """
+    cost = math.inf if about_cost is None else about_cost
+    totals = data.step(centers)
+    for iteration in range(1, max_iter + 1):
+        if monitor.verbose:
+            monitor.say(f"Iteration {iteration - 1}, inertia {total_cost(data, centers) / (1 + data.spherical)}.")
+        shift = centers.move_to_means(totals) if totals.weights.all() else _move_and_refill(data, centers, totals)
+        if shift == 0:
+            monitor.say(f"Converged at iteration {iteration - 1}: strict convergence.")
+            break
+        totals = data.step(centers)
+        monitor.advance("Lloyd", iteration, None)
+        # The cost only falls, so it need not be measured again until an older figure would let the run stop.
+        if about_cost is None and tol > 0 and shift <= tol * cost / data.total_weight:
+            cost = total_cost(data, centers)
+        if tol > 0 and shift <= (limit := tol * cost / data.total_weight):
+            monitor.say(f"Converged at iteration {iteration - 1}: center shift {shift} within tolerance {limit}.")
+            break
+    fill_empty_clusters(data, centers)
+    return iteration
+
+
+def total_cost(data: Dataset, centers: Centers) -> float:
+    return float(np.add.reduce(data.costs(centers)))
+
+
+def fill_empty_clusters(data: Dataset, centers: Centers) -> None:
+    """Move centres until no cluster is empty, or no cluster has two distinct rows."""
+    for _ in range(len(centers)):
+        totals = data.step(centers)
+        if totals.weights.all() or _move_and_refill(data, centers, totals) == 0:
+            break
+
+
+def _move_and_refill(data: Dataset, centers: Centers, totals: Totals) -> float:
+    """Move the centres to their means, giving each empty cluster the farthest row of a cluster that can spare it."""
+    farthest = data.farthest(centers)
+    sums, weights = totals.sums.copy(), totals.weights.copy()
+    empty = np.flatnonzero(weights == 0)
+    donors = np.argsort(-farthest.squared_distances, kind="stable")
+    donors = donors[farthest.mixed[donors]][: len(empty)]
+    takers, given = empty[: len(donors)], farthest.weights[donors]
+    sums[donors] -= farthest.rows[donors] * given[:, None]
+    weights[donors] -= given
+    # A donor that gave nearly all its weight is left with rounding noise, so it waits for the next iteration.
+    weights[donors[weights[donors] < 1e-9 * given]] = 0
+    # The mean of identical rows can miss them by a rounding, and they would then look worth giving away.
+    uniform = np.flatnonzero(~farthest.mixed & (weights > 0))
+    for clusters, sources in (takers, donors), (uniform, uniform):
+        sums[clusters], weights[clusters] = farthest.rows[sources], 1
+    return centers.move_to_means(Totals.of(sums, weights))

@@ -1,0 +1,42 @@
+"""Finish a fit: number the clusters so that equal clusterings get equal numbers, and fix the centres as stored."""
+
+from functools import cmp_to_key
+
+import numpy as np
+
+from kmeanspp.algorithms.lloyd import fill_empty_clusters
+from kmeanspp.arrays import Array, Floats, Indices
+from kmeanspp.blocks.centers import Centers
+from kmeanspp.datasets.dataset import Dataset
+
+_ROUNDING = 1e-12
+_COLUMNS_AT_ONCE = 512
+
+
+def finish(data: Dataset, centers: Centers, numbered: bool) -> tuple[Array, int]:
+    """The centres to store, which `centers` then match exactly, and how many of them have rows."""
+    if numbered:
+        centers.rank(canonical_order(data.cluster_weights(centers), centers.values))
+    stored = centers.export(data.dtype)
+    if not data.cluster_weights(centers).all():
+        fill_empty_clusters(data, centers)
+        stored = centers.export(data.dtype)
+    return stored, int(np.count_nonzero(data.cluster_weights(centers)))
+
+
+def canonical_order(weights: Floats, positions: Floats) -> Indices:
+    """Clusters by falling weight, then by rising coordinates. Differences that rounding could cause do not count."""
+    sizes = weights.tolist()
+
+    def compare(a: int, b: int) -> float:
+        if abs(sizes[a] - sizes[b]) > _ROUNDING * sizes[a]:
+            return float(sizes[b] - sizes[a])
+        for first in range(0, positions.shape[1], _COLUMNS_AT_ONCE):
+            ours, theirs = positions[(a, b), first : first + _COLUMNS_AT_ONCE]
+            gaps = np.abs(ours - theirs)
+            real = gaps > _ROUNDING * (np.abs(ours) / 8 + 1000 * gaps.max())
+            if real[column := real.argmax()]:
+                return float(ours[column] - theirs[column])
+        return 0
+
+    return np.array(sorted(range(len(sizes)), key=cmp_to_key(compare)))  # type: ignore[arg-type]

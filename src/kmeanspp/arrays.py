@@ -1,0 +1,35 @@
+"""Names for the array types that the package passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Labels: TypeAlias = NDArray[np.int32]
+
+
+def read_only(array: Array) -> Array:
+    """A plain read-only view. Numba would compile a kernel once for writable input and again for read-only."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def aligned_zeros(size: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    itemsize = np.dtype(dtype).itemsize
+    padded = np.zeros(size + 64 // itemsize, dtype)
+    skip = -padded.__array_interface__["data"][0] % 64 // itemsize
+    return padded[skip : skip + size]
+
+
+def generator_from(random: np.random.RandomState) -> np.random.Generator:
+    """A modern generator, seeded by one draw from the kind that scikit-learn passes around."""
+    return np.random.default_rng(random.randint(2**63, dtype=np.int64))
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple

@@ -1,0 +1,119 @@
+"""Centres that move, and what a pass over the rows reports about them."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kmeanspp.arrays import Array, Floats, Indices
+from kmeanspp.kernels.centers import LEDGER_SIZE, MEAN_OF, NORM, SHIFT, TRAVEL, move_centers, squared_lengths
+from kmeanspp.threads import over_ranges
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """Each cluster's weighted sum of rows, and its tally: its weight, then a stamp that changes when its sum does."""
+
+    sums: Floats
+    tallies: Floats
+
+    @classmethod
+    def of(cls, sums: Floats, weights: Floats) -> Self:
+        tallies = np.full((len(sums), 2), np.nan)
+        tallies[:, 0] = weights
+        return cls(sums, tallies)
+
+    @property
+    def weights(self) -> Floats:
+        return self.tallies[:, 0]
+
+    def __add__(self, other: Self) -> Self:
+        return self.of(self.sums + other.sums, self.weights + other.weights)
+
+
+@dataclass(frozen=True, slots=True)
+class Farthest:
+    """Each cluster's farthest row. An empty cluster has distance -1, and a `mixed` one has rows that differ."""
+
+    rows: Floats
+    squared_distances: Floats
+    weights: Floats
+    mixed: Array
+
+    def __add__(self, other: Self) -> Self:
+        theirs = other.squared_distances > self.squared_distances
+        in_both = (self.squared_distances >= 0) & (other.squared_distances >= 0)
+        return type(self)(
+            np.where(theirs[:, None], other.rows, self.rows),
+            np.where(theirs, other.squared_distances, self.squared_distances),
+            np.where(theirs, other.weights, self.weights),
+            self.mixed | other.mixed | in_both & (self.rows != other.rows).any(axis=1),
+        )
+
+
+class Centers:
+    """Centres in float64, with an odometer each, so that a block can tell how far they went since it last looked.
+
+    With `single`, they stay at values that float32 can hold. With `spherical`, they stay at unit length.
+    """
+
+    def __init__(self, positions: Array, *, single: bool = False, spherical: bool = False, threads: int = 1) -> None:
+        count = len(positions)
+        self.single, self.spherical, self.threads = single and not spherical, spherical, threads
+        self.identity = os.urandom(16)
+        self.version = 0
+        self.ranks = np.arange(count, dtype=np.int32)  # The labels that the centres give. Ties go to the lowest.
+        self._everyone = np.arange(count)
+        self._ledger = np.zeros((LEDGER_SIZE, count))
+        self._ledger[MEAN_OF] = np.nan
+        self.values: Floats = np.zeros(positions.shape)
+        self.place(positions)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def norms(self) -> Floats:
+        """Squared lengths."""
+        return self._ledger[NORM]  # type: ignore[no-any-return]
+
+    @property
+    def travel(self) -> Floats:
+        return self._ledger[TRAVEL]  # type: ignore[no-any-return]
+
+    def place(self, positions: Array, which: Indices | None = None) -> float:
+        """Move all the centres, or those named, and return the total squared shift."""
+        positions = np.require(positions, np.float64, ["C", "W"])
+        return self._move(self._everyone if which is None else which, Totals.of(positions, np.ones(len(positions))))
+
+    def move_to_means(self, totals: Totals) -> float:
+        """Move each centre that has rows to their mean, and return the total squared shift."""
+        return self._move(self._everyone, totals)
+
+    def rank(self, order: Indices) -> None:
+        """Number the centres so that `order` lists them from 0 up."""
+        self.ranks = np.argsort(order).astype(np.int32)
+        self.version += 1
+
+    def export(self, dtype: np.dtype[np.floating]) -> Array:
+        """The centres in order of rank. From here on, blocks see exactly the centres that these values stand for."""
+        stored = self.values.astype(dtype, copy=False)
+        if self.spherical:
+            stored = stored.copy()
+            self.place(stored)
+        return stored[np.argsort(self.ranks)]
+
+    def _move(self, which: Indices, totals: Totals) -> float:
+        arguments = self.values, self._ledger, which, totals.sums, totals.tallies, self.single, self.spherical
+        over_ranges(lambda *span: move_centers(*arguments, *span), len(which), totals.sums.size, self.threads)
+        self.version += 1
+        shifts = self._ledger[SHIFT]
+        return float(np.add.reduce(shifts if which is self._everyone else shifts[which]))
+
+
+def norms_of(positions: Array, threads: int) -> Floats:
+    """The squared length of each row of a C-contiguous matrix."""
+    norms = np.empty(len(positions))
+    over_ranges(lambda *span: squared_lengths(positions, norms, *span), len(positions), positions.size / 2, threads)
+    return norms

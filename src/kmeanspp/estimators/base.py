@@ -1,0 +1,192 @@
+"""What the estimators on vectors share: predicting from centres, and choosing where to start."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import RandomState
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from kmeanspp.algorithms.lloyd import total_cost
+from kmeanspp.algorithms.numbering import finish
+from kmeanspp.algorithms.starts import STARTS
+from kmeanspp.arrays import Array, Labels, read_only
+from kmeanspp.blocks.centers import Centers
+from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.datasets.dataset import Dataset
+from kmeanspp.estimators.inputs import Training, check_centers, check_matrix
+from kmeanspp.estimators.saving import Saveable
+from kmeanspp.monitor import Monitor
+from kmeanspp.threads import thread_count
+
+POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
+NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+AUTO = StrOptions({"auto"})
+COMMON_CONSTRAINTS: dict[str, Any] = {
+    "random_state": ["random_state"],
+    "metric": [StrOptions({"euclidean", "cosine"})],
+    "n_jobs": [Integral, None],
+    "progress": ["boolean"],
+}
+
+
+class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Saveable, BaseEstimator):
+    """An estimator whose model is `cluster_centers_`."""
+
+    metric: str
+    n_jobs: int | None
+    progress: bool
+    cluster_centers_: Array
+    labels_: Labels
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Labels:
+        """Fit, and return `labels_`."""
+        labels: Labels = self.fit(X, sample_weight=sample_weight).labels_
+        return labels
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return each row's distance to each centre."""
+        distances: Array = self.fit(X, sample_weight=sample_weight).transform(X)
+        return distances
+
+    def predict(self, X: Any) -> Labels:
+        """Label each row with its nearest centre, the lowest-numbered among equals.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        return self._block(X).predict(self._positions())
+
+    def transform(self, X: Any) -> Array:
+        """Measure each row's distance to each centre: Euclidean, or 1 - cos with ``metric="cosine"``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_clusters)
+            float32 if both the rows and the centres are, and otherwise float64.
+        """
+        block, positions = self._block(X), self._positions()
+        return block.distances(positions, np.promote_types(block.dtype, positions.dtype))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The cost of the rows at their nearest centres, negated so that higher is better.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        score : float
+        """
+        threads = thread_count(self.n_jobs)
+        rows = Training.of(self._check_fitted_input(X), sample_weight, self.metric, threads, to_fit=False)
+        if rows.kept is not None and not rows.kept.size:
+            return -rows.inertia(0)
+        centers = Centers(self._positions(), spherical=self.metric == "cosine", threads=threads)
+        return -rows.inertia(total_cost(rows.data, centers))
+
+    def _check_fitted_input(self, X: Any) -> Any:
+        if not hasattr(self, "cluster_centers_"):
+            check_is_fitted(self, "cluster_centers_")
+        X = check_matrix(X, self, reset=False)
+        if np.shape(self.cluster_centers_)[1:] != X.shape[1:] or not len(self.cluster_centers_):
+            raise ValueError(
+                f"X has {X.shape[1]} features, but the centers have shape {np.shape(self.cluster_centers_)}."
+            )
+        return X
+
+    def _block(self, X: Any) -> VectorBlock:
+        X = self._check_fitted_input(X)
+        return VectorBlock.of(X, spherical=self.metric == "cosine", threads=thread_count(self.n_jobs))
+
+    def _positions(self) -> Array:
+        centers = np.asarray(self.cluster_centers_)
+        return read_only(np.ascontiguousarray(centers, np.float32 if centers.dtype == np.float32 else np.float64))
+
+    def _training(self, X: Any, sample_weight: Any) -> Training:
+        self._validate_params()
+        return Training.of(check_matrix(X, self), sample_weight, self.metric, thread_count(self.n_jobs))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class SeededModel(CenterModel):
+    """An estimator with scikit-learn's k-means parameters."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **COMMON_CONSTRAINTS,
+        "n_clusters": [POSITIVE_INTEGER],
+        "init": [StrOptions(set(STARTS)), callable, "array-like"],
+        "n_init": [AUTO, POSITIVE_INTEGER],
+        "max_iter": [POSITIVE_INTEGER],
+        "tol": [NON_NEGATIVE],
+        "verbose": ["verbose"],
+    }
+    init: Any
+    n_init: int | str
+    verbose: int
+
+    def _count_starts(self, unguided: int) -> int:
+        """How many starts to try: with ``n_init="auto"``, `unguided` for random rows or a callable, and otherwise one."""
+        given = not isinstance(self.init, str) and not callable(self.init)
+        if isinstance(self.n_init, str):
+            return unguided if not given and (callable(self.init) or self.init == "random") else 1
+        if given and self.n_init != 1:
+            message = f"performing only one init in {type(self).__name__} instead of n_init={self.n_init}."
+            warnings.warn(f"Explicit initial center position passed: {message}", RuntimeWarning, stacklevel=3)
+            return 1
+        return self.n_init
+
+    def _start(
+        self,
+        init: Any,
+        X: Any,
+        data: Dataset,
+        count: int,
+        random: RandomState,
+        monitor: Monitor,
+        n_trials: int | None = None,
+    ) -> Centers:
+        """Starting centres for `data`. A callable `init` is shown `X`."""
+        if isinstance(init, str):
+            return data.centers_at(STARTS[init](data, count, n_trials, random, monitor))
+        if callable(init):
+            init = init(read_only(X) if isinstance(X, np.ndarray) else X, count, random_state=random)
+        return data.centers_at(check_centers(init, count, data.n_features, data.dtype, data.spherical))
+
+    def _keep(self, training: Training, centers: Centers, numbered: bool) -> None:
+        """Set the fitted attributes from final centres."""
+        stored, found = finish(training.data, centers, numbered)
+        inertia = training.inertia(total_cost(training.data, centers))
+        self.cluster_centers_, self.labels_, self.inertia_ = stored, training.labels(centers, stored), inertia
+        warn_of_missing_clusters(found, len(centers))
+
+
+def warn_of_missing_clusters(found: int, wanted: int) -> None:
+    if found < wanted:
+        message = f"Number of distinct clusters ({found}) found smaller than n_clusters ({wanted})."
+        warnings.warn(f"{message} Possibly due to duplicate points in X.", ConvergenceWarning, stacklevel=4)

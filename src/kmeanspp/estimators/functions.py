@@ -1,0 +1,112 @@
+"""The estimators' work as plain functions."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import validate_parameter_constraints
+
+from kmeanspp.algorithms.seeding import plusplus
+from kmeanspp.arrays import Array, Indices
+from kmeanspp.estimators.base import COMMON_CONSTRAINTS, POSITIVE_INTEGER
+from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix
+from kmeanspp.estimators.kmeans import KMeans
+from kmeanspp.threads import thread_count
+
+_CONSTRAINTS = {**COMMON_CONSTRAINTS, "n_clusters": [POSITIVE_INTEGER], "n_local_trials": [POSITIVE_INTEGER, None]}
+
+
+def k_means(
+    X: Any, n_clusters: int | str, *, sample_weight: Any = None, return_n_iter: bool = False, **parameters: Any
+) -> tuple[Any, ...]:
+    """Fit `KMeans`, and return its results. A drop-in for `sklearn.cluster.k_means`.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    n_clusters : int or "auto"
+    sample_weight : array-like of shape (n_samples,), optional
+    return_n_iter : bool, default=False
+    **parameters
+        Any other parameter of `KMeans`.
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+    labels : ndarray of shape (n_samples,)
+    inertia : float
+    n_iter : int
+        Only with `return_n_iter`.
+
+    Examples
+    --------
+    >>> from kmeanspp import k_means
+    >>> centers, labels, inertia = k_means([[0], [1], [2], [9]], 2, random_state=0)
+    >>> centers.tolist(), labels.tolist(), inertia
+    ([[1.0], [9.0]], [0, 0, 0, 1], 2.0)
+    """
+    model = KMeans(n_clusters, **parameters).fit(X, sample_weight=sample_weight)
+    results = model.cluster_centers_, model.labels_, model.inertia_
+    return (*results, model.n_iter_) if return_n_iter else results
+
+
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    x_squared_norms: Any = None,
+    random_state: Any = None,
+    n_local_trials: int | None = None,
+    metric: str = "euclidean",
+    n_jobs: int | None = None,
+) -> tuple[Array, Indices]:
+    """Choose rows as starting centres by k-means++. A drop-in for `sklearn.cluster.kmeans_plusplus`.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    n_clusters : int
+    sample_weight : array-like of shape (n_samples,), optional
+    x_squared_norms : array-like of shape (n_samples,), optional
+        Only its length is checked: distances are measured by subtraction.
+    random_state : int, RandomState or None, default=None
+    n_local_trials : int or None, default=None
+        Candidates for each centre, of which the one that lowers the cost most is kept. None is 2 + ln k. With 1, this is
+        Arthur and Vassilvitskii's algorithm, whose expected cost is within O(log k) of the best. That bound does not
+        cover more trials, though they do better in practice.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    n_jobs : int or None, default=None
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+        ``X[indices]``. They differ from each other for as long as distinct rows of positive weight last.
+    indices : ndarray of shape (n_clusters,)
+
+    Examples
+    --------
+    >>> from kmeanspp import kmeans_plusplus
+    >>> centers, indices = kmeans_plusplus([[0], [0], [0], [9]], 2, random_state=0)
+    >>> sorted(centers.tolist())
+    [[0.0], [9.0]]
+    """
+    training = _training("kmeans_plusplus", **locals())
+    data, n_rows = training.data, training.everything.n_rows
+    if x_squared_norms is not None and len(x_squared_norms) != n_rows:
+        raise ValueError(
+            f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of n_samples {n_rows}."
+        )
+    seeds = plusplus(data.potential(), n_clusters, n_local_trials, check_random_state(random_state))
+    if len(seeds) < n_clusters:
+        seeds = np.resize([*seeds, *np.setdiff1d(np.arange(min(n_clusters, data.n_rows)), seeds)], n_clusters)
+    indices = training.caller_rows(seeds)
+    centers = training.X[indices]
+    return np.asarray(centers if isinstance(centers, np.ndarray) else centers.toarray(), data.dtype), indices
+
+
+def _training(caller: str, X: Any, sample_weight: Any, **parameters: Any) -> Training:
+    validate_parameter_constraints(_CONSTRAINTS, parameters, caller)
+    X = check_matrix(X)
+    check_enough_rows(X.shape[0], parameters["n_clusters"])
+    return Training.of(X, sample_weight, parameters["metric"], thread_count(parameters["n_jobs"]))

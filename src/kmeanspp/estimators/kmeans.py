@@ -1,0 +1,156 @@
+"""KMeans."""
+
+import math
+import warnings
+from typing import Any, ClassVar, Self
+
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import StrOptions
+
+from kmeanspp.algorithms.lloyd import lloyd, total_cost
+from kmeanspp.estimators.base import AUTO, POSITIVE_INTEGER, SeededModel
+from kmeanspp.estimators.inputs import check_enough_rows
+from kmeanspp.monitor import Monitor
+
+
+class KMeans(SeededModel):
+    """k-means clustering: k-means++ seeds, Lloyd's iterations, then a search for a lower cost.
+
+    A drop-in for `sklearn.cluster.KMeans`.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto", default=8
+        The number of clusters. "auto" takes the suggestion of `choose_k`.
+    init : {"auto", "k-means++", "k-means||", "random"}, array-like or callable, default="auto"
+        How to start. "auto" is k-means++. An array of shape (n_clusters, n_features) gives the centres, and a callable
+        ``init(X, n_clusters, random_state)`` returns them.
+    n_init : int or "auto", default="auto"
+        How many starts to try, keeping the lowest cost. "auto" is 10 for "random" or a callable, and otherwise 1.
+    max_iter : int, default=300
+        The most iterations in a Lloyd run. Refinement's budget grows with it.
+    tol : float, default=1e-4
+        A run stops when the centres' total squared shift is at most `tol` times the present cost per row.
+    verbose : int, default=0
+        Print each iteration's cost.
+    random_state : int, RandomState or None, default=None
+        One seed gives one result, bit for bit, for any number of threads.
+    copy_x : bool, default=True
+        Has no effect: the input is neither copied nor written to.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Has no effect: pruning is automatic, and changes no result.
+    n_local_trials : int or None, default=None
+        Candidates for each k-means++ seed. None is 2 + ln k, and 1 is the original algorithm.
+    refine : bool or "auto", default="auto"
+        Whether to improve on Lloyd's result. "auto" does so after k-means++ or k-means|| seeds.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: centres have unit length, and the distance is 1 - cos.
+    n_jobs : int or None, default=None
+        Threads. None is the cores this process may use, or ``OMP_NUM_THREADS`` if that is fewer.
+    progress : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        float32 for float32 input, and otherwise float64. Unless `init` gave them, the heaviest cluster comes first.
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre.
+    inertia_ : float
+        The weighted sum of squared distances, or of 1 - cos, from the rows to their centres.
+    n_iter_ : int
+        Iterations in the first Lloyd run of the best start.
+    n_clusters_ : int
+        The number of centres.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if `X` had column names.
+
+    Examples
+    --------
+    >>> from kmeanspp import KMeans
+    >>> model = KMeans(2, random_state=0).fit([[0, 0], [0, 2], [0, 4], [9, 0], [9, 2]])
+    >>> model.cluster_centers_.tolist()
+    [[0.0, 2.0], [9.0, 1.0]]
+    >>> model.predict([[8, 8]]).tolist()
+    [1]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SeededModel._parameter_constraints,
+        "n_clusters": [POSITIVE_INTEGER, AUTO],
+        "init": [AUTO, *SeededModel._parameter_constraints["init"]],
+        "copy_x": ["boolean"],
+        "algorithm": [StrOptions({"lloyd", "elkan"})],
+        "n_local_trials": [POSITIVE_INTEGER, None],
+        "refine": ["boolean", AUTO],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int | str = 8,
+        *,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        n_local_trials: int | None = None,
+        refine: bool | str = "auto",
+        metric: str = "euclidean",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.n_local_trials = n_local_trials
+        self.refine = refine
+        self.metric = metric
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            Non-negative. A row of weight 0 only gets a label.
+
+        Returns
+        -------
+        self
+        """
+        training = self._training(X, sample_weight)
+        data, random = training.data, check_random_state(self.random_state)
+        count = int(self.n_clusters)
+        check_enough_rows(training.everything.n_rows, count)
+        if self.algorithm == "elkan" and count == 1:
+            message = "algorithm='elkan' doesn't make sense for a single cluster. Using 'lloyd' instead."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        self._n_init = self._count_starts(unguided=10)
+        named = isinstance(self.init, str)
+        init = "k-means++" if named and self.init == "auto" else self.init
+        least = math.inf
+        with Monitor(self.verbose, self.progress) as monitor:
+            for _ in range(self._n_init):
+                centers = self._start(init, training.X, data, count, random, monitor, self.n_local_trials)
+                monitor.say("Initialization complete")
+                n_iter = lloyd(data, centers, self.max_iter, self.tol, monitor)
+                if (cost := total_cost(data, centers)) < least * (1 - 1e-12):
+                    least, best, best_n_iter = cost, centers, n_iter
+            self._keep(training, best, numbered=named)
+        self.n_iter_, self.n_clusters_ = best_n_iter, count
+        return self

@@ -1,0 +1,92 @@
+"""Raw pointers and bit tricks for kernels. A pointer's index has no negative-index check to slow a loop."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as numba_intrinsic
+
+from kmeanspp.kernels.compiler import inline
+
+Pointer: TypeAlias = Any
+I32 = ir.IntType(32)
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation by a function from argument types to a signature and the code that emits it."""
+    operation: Callable[..., Any] = numba_intrinsic(prefer_literal=True)(typer)
+    return operation
+
+
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def address(context: Any, builder: Any, kind: Any, memory: Any, offset: Any) -> Any:
+    """Emit the address of an element of a pointer or a contiguous array."""
+    if isinstance(kind, types.Array):
+        memory = context.make_array(kind)(context, builder, memory).data
+    return builder.gep(memory, [offset])
+
+
+@intrinsic
+def at(_: Any, memory: Any, offset: Any) -> Any:
+    """A pointer to the element at a flat offset."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return address(context, builder, memory, *arguments)
+
+    return types.CPointer(memory.dtype)(memory, types.intp), emit
+
+
+@intrinsic
+def retyped(_: Any, pointer: Any, dtype: Any) -> Any:
+    """The same address, read as another type."""
+    result = types.CPointer(dtype.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(result))
+
+    return result(pointer, dtype), emit
+
+
+@intrinsic
+def stack(_: Any, size: Any, dtype: Any) -> Any:
+    """Uninitialised scratch of a constant size that lasts until the calling function returns."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        memory = cgutils.alloca_once(builder, context.get_data_type(dtype.dtype), size=size.literal_value)
+        memory.align = 64
+        return memory
+
+    return types.CPointer(dtype.dtype)(size, dtype), emit
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        byte = builder.bitcast(arguments[0], cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), byte, I32(0), I32(3), I32(1))
+
+    return types.void(pointer), emit
+
+
+@intrinsic
+def trailing_zeros(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@inline
+def append_bits(listed: Pointer, count: int, bits: int, base: int) -> int:
+    """Append `base` plus the position of each set bit, and return the new count."""
+    while bits:
+        listed[count] = base + trailing_zeros(bits)
+        count += 1
+        bits &= bits - 1
+    return count

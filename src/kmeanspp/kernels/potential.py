@@ -1,0 +1,130 @@
+"""The loops of k-means++ seeding. `costs` holds each row's exact squared distance to its nearest seed."""
+
+import numpy as np
+
+from kmeanspp.arrays import Array, Floats, Indices
+from kmeanspp.kernels.assign import WORD
+from kmeanspp.kernels.compiler import inline, kernel
+from kmeanspp.kernels.pointers import Pointer, append_bits, at, stack
+from kmeanspp.kernels.rows import Rows, factor_of, fetch, source_of, squared_distance, squared_length
+from kmeanspp.kernels.screens import PANEL, ZERO, Panels, Screen, prepare, score, score_ceiling
+from kmeanspp.kernels.simd import convert, fma, lane_sum, load, mask_bits, maximum, splat, store
+
+STRETCH = 512  # Rows whose costs are added up together.
+BATCH = 128
+_BATCH_SCORES = BATCH * PANEL
+
+
+@kernel
+def draw_rows(costs: Floats, weights: Floats, uniforms: Floats, running: Floats, drawn: Indices) -> bool:
+    """Draw rows in proportion to weight times cost, or return False if that is zero for all of them."""
+    total, last, amounts = 0.0, 0, at(costs, 0)
+    for stretch in range(running.size):
+        start, stop = stretch * STRETCH, min((stretch + 1) * STRETCH, costs.size)
+        sums, whole = splat(0.0, 8), stop - stop % 8
+        for row in range(start, whole, 8):
+            sums = sums + (load(costs, row, 8) * load(weights, row, 8) if weights.size else load(costs, row, 8))
+        mass = lane_sum(sums)
+        for row in range(whole, stop):
+            mass += amounts[row] * factor_of(weights, row)
+        total += mass
+        running[stretch], last = total, stretch if mass > 0 else last
+    for draw in range(uniforms.size if total > 0 else 0):
+        target, low, high = uniforms[draw] * total, 0, last
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if running[middle] > target else (middle + 1, high)
+        target -= running[low - 1] if low else 0.0
+        for row in range(low * STRETCH, min((low + 1) * STRETCH, costs.size)):
+            mass = amounts[row] * factor_of(weights, row)
+            if mass > 0:
+                drawn[draw] = row
+                target -= mass
+                if target < 0:
+                    break
+    return total > 0
+
+
+@kernel
+def screen_proposals(
+    rows: Rows,
+    screen: Screen,
+    panels: Panels,
+    shrink: float,
+    costs: Floats,
+    weights: Floats,
+    weight_scale: float,
+    masks: Array,
+    gains: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Mark the rows that each proposal may capture, and add to `gains` a bound on what it saves there, in the frame."""
+    places, listed = stack(BATCH, np.int64), stack(BATCH, np.int32)
+    bars, shares, scores = stack(BATCH, np.float32), stack(BATCH, np.float32), stack(_BATCH_SCORES, np.float32)
+    for first in range(start, stop, BATCH):
+        count = min(BATCH, stop - first)
+        for row in range(count):
+            places[row], a, b = prepare(screen, rows, first + row, row)
+            reach = np.sqrt(np.float32(at(costs, first)[row] * screen.gauge * screen.gauge))
+            bars[row], listed[row] = score_ceiling(reach, a, b, np.float32(shrink)), row
+            shares[row] = factor_of(weights, first + row) * weight_scale + 1e-30
+        for panel in range(panels.panel_moves.size):
+            score(screen, places, listed, count, panels, panel, scores)
+            marks, even, odd = at(masks, panel * masks.shape[1] + first), splat(ZERO, PANEL), splat(ZERO, PANEL)
+            for row in range(count):
+                savings = splat(bars[row], PANEL) - load(scores, row * PANEL, PANEL)
+                marks[row] = mask_bits(splat(ZERO, PANEL) < savings)
+                even, odd = odd, fma(maximum(savings, ZERO), shares[row], even)
+            store(gains, panel * PANEL, load(gains, panel * PANEL, PANEL) + convert(even + odd, np.float64))
+
+
+@inline
+def _marked(marks: Array, bit: int, first: int, stop: int, listed: Pointer) -> int:
+    count = 0
+    for row in range(first, min(first + STRETCH, stop), WORD):
+        count = append_bits(listed, count, mask_bits(load(marks, row, WORD) & bit != 0), row)
+    return count
+
+
+@kernel
+def try_proposal(
+    rows: Rows,
+    proposal: Floats,
+    marks: Array,
+    bit: int,
+    costs: Floats,
+    weights: Floats,
+    lowered: Floats,
+    gains: Floats,
+    start: int,
+    stop: int,
+) -> int:
+    """Find what a proposal saves in each stretch, and return how many rows were measured.
+
+    Unless `lowered` is empty, each stretch of it receives the new costs of the marked rows, packed together.
+    """
+    listed, center, measured = stack(STRETCH, np.int64), at(proposal, 0), 0
+    norm = squared_length(center, proposal.size)
+    for first in range(start, stop, STRETCH):
+        count, gain = _marked(marks, bit, first, stop, listed), 0.0
+        for position in range(count):
+            fetch(rows, source_of(rows.subset, listed[position]))
+        for position in range(count):
+            row = listed[position]
+            old, new = at(costs, 0)[row], squared_distance(rows, source_of(rows.subset, row), center, norm)
+            new = new if new < old else old
+            gain += (old - new) * factor_of(weights, row)
+            if lowered.size:
+                at(lowered, first)[position] = new
+        gains[first // STRETCH] = gain
+        measured += count
+    return measured
+
+
+@kernel
+def accept_proposal(marks: Array, bit: int, lowered: Floats, costs: Floats, start: int, stop: int) -> None:
+    listed = stack(STRETCH, np.int64)
+    for first in range(start, stop, STRETCH):
+        for position in range(_marked(marks, bit, first, stop, listed)):
+            at(costs, 0)[listed[position]] = at(lowered, first)[position]

@@ -1,0 +1,264 @@
+"""Fast approximate squared distances, each with a proven margin of error.
+
+A screen holds rows as *codes*, and scores them against *panels* of 16 centres. All screens work in a frame, (x - origin) *
+gauge, that keeps ordinary rows in float32's range. Coordinates past LIMIT are clamped, which only shortens distances.
+
+For a score s, a row's margins (a, b) and the screen's relative error r, the true distance D in the frame obeys
+
+    sqrt(s - a) * (1 - r) - b  <=  D  <=  (sqrt(s + a) + b) / (1 - r)
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kmeanspp.arrays import Array, Floats, Labels
+from kmeanspp.kernels.compiler import dispatched, inline, kernel
+from kmeanspp.kernels.pointers import Pointer, at, prefetch, retyped
+from kmeanspp.kernels.rows import DenseRows, Rows, SparseRows, element, factor_of, source_of
+from kmeanspp.kernels.simd import Lanes, convert, dot_pairs, fma, lane_sum, load, splat, store
+
+PANEL = 16
+LIMIT = 1e15
+CODE_LENGTH = 32000  # The length of an int16 code: its elements fit int16, and its dot products int32.
+ZERO, INFINITY = np.float32(0), np.float32(np.inf)
+_UNDERFLOW = np.float32(1e-30)
+
+
+class Panels(NamedTuple):
+    """Centres in slots, 16 slots to a panel, stored column by column. Spare slots score infinity."""
+
+    values: Array
+    scales: Array
+    norms: Array
+    center_in_slot: Labels  # -1 in a spare slot
+    travel: Floats  # How far each centre had travelled when it was packed.
+    center_moves: Array  # How far it went, in the frame, since the packing before that.
+    panel_moves: Array
+
+
+@inline
+def _to_frame(value: Any, gauge: float) -> Any:
+    scaled = value * gauge
+    scaled = scaled if scaled < LIMIT else LIMIT
+    return np.float32(scaled if scaled > -LIMIT else -LIMIT)
+
+
+@inline
+def _stage(rows: DenseRows, source: int, origin: Floats, gauge: float, out: Pointer) -> None:
+    values, factor, offsets = rows.values, factor_of(rows.factors, source), at(origin, 0)
+    for column in range(values.shape[1]):
+        out[column] = _to_frame(element(values, source, column) * factor - offsets[column], gauge)
+
+
+@inline
+def _four_places(places: Pointer, listed: Pointer, first: int, count: int) -> tuple[int, int, int, int]:
+    """Where the codes of a tile's rows are. A short last tile repeats its last row."""
+    last = count - 1
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    return places[listed[first]], places[listed[second]], places[listed[third]], places[listed[fourth]]
+
+
+class FloatScreen(NamedTuple):
+    """Subtracts in float32. Best for a few columns, and for groups of rows that lie very far apart."""
+
+    codes: Array
+    origin: Floats
+    gauge: float
+    stored: bool
+
+    def encode(self, rows: DenseRows, source: int, place: int) -> None:
+        _stage(rows, source, self.origin, self.gauge, at(self.codes, place * self.codes.shape[1]))
+
+    def margins(self, place: int) -> tuple[Any, Any]:
+        code, size = at(self.codes, place * self.codes.shape[1]), ZERO
+        for column in range(self.codes.shape[1]):
+            size += abs(code[column])
+        return _UNDERFLOW, size * np.float32(2.0**-22) if size < np.float32(LIMIT / 4) else INFINITY
+
+    def score(self, places: Pointer, listed: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
+        codes, width = at(self.codes, 0), self.codes.shape[1]
+        centers = at(panels.values, panel * width * PANEL)
+        for first in range(0, count, 4):
+            a, b, c, d = _four_places(places, listed, first, count)
+            sum_a = sum_b = sum_c = sum_d = splat(ZERO, PANEL)
+            for column in range(width):
+                lanes = load(centers, column * PANEL, PANEL)
+                gap_a, gap_b = lanes - codes[a * width + column], lanes - codes[b * width + column]
+                sum_a, sum_b = fma(gap_a, gap_a, sum_a), fma(gap_b, gap_b, sum_b)
+                gap_c, gap_d = lanes - codes[c * width + column], lanes - codes[d * width + column]
+                sum_c, sum_d = fma(gap_c, gap_c, sum_c), fma(gap_d, gap_d, sum_d)
+            store(out, first * PANEL, sum_a)
+            store(out, (first + 1) * PANEL, sum_b)
+            store(out, (first + 2) * PANEL, sum_c)
+            store(out, (first + 3) * PANEL, sum_d)
+
+    def measure(self, place: int) -> tuple[Any, Any]:
+        return ZERO, ZERO
+
+
+class IntegerScreen(NamedTuple):
+    """Multiplies int16 codes, each row with a scale of its own: twice float32's products an instruction."""
+
+    codes: Array  # int32, two columns in each
+    origin: Floats
+    gauge: float
+    stored: bool
+    sizes: Array  # For each code: its scale, its squared length, and how far it lies from its row.
+    staging: Array  # One row in float32, padded with zeros to whole vectors.
+
+    def encode(self, rows: DenseRows, source: int, place: int) -> None:
+        staged, words = at(self.staging, 0), self.codes.shape[1]
+        _stage(rows, source, self.origin, self.gauge, staged)
+        squares = splat(ZERO, PANEL)
+        for start in range(0, 2 * words, PANEL):
+            squares = fma(load(staged, start, PANEL), load(staged, start, PANEL), squares)
+        length = np.sqrt(lane_sum(squares) + _UNDERFLOW)
+        stretch, scale = np.float32(CODE_LENGTH) / length, length * np.float32(1 / CODE_LENGTH)
+        code, errors, norms = retyped(at(self.codes, place * words), np.int16), splat(ZERO, PANEL), splat(0.0, PANEL)
+        for start in range(0, 2 * words, PANEL):
+            exact = load(staged, start, PANEL) * stretch
+            whole = exact + np.float32(3 << 22) - np.float32(3 << 22)  # Rounds to the nearest integer.
+            store(staged, start, whole)
+            errors = fma(exact - whole, exact - whole, errors)
+            norms = fma(convert(whole, np.float64), convert(whole, np.float64), norms)
+        for column in range(2 * words):
+            code[column] = np.int16(np.int32(staged[column]))
+        sizes = at(self.sizes, 3 * place)
+        sizes[0], sizes[1] = scale, lane_sum(norms) * scale * scale
+        sizes[2] = (np.sqrt(lane_sum(errors)) * 1.01 + 0.02) * scale  # The additions cover float32's rounding.
+
+    def margins(self, place: int) -> tuple[Any, Any]:
+        prefetch(at(self.codes, place * self.codes.shape[1]))
+        sizes = at(self.sizes, 3 * place)
+        # A centre is no longer than the row plus their distance, so its error splits between b and r.
+        error = sizes[2] + sizes[0] * np.float32(code_error(self.origin.size))
+        in_range = sizes[1] < np.float32((LIMIT / 4) ** 2)
+        return sizes[1] * np.float32(2.0**-19) + _UNDERFLOW, error if in_range else INFINITY
+
+    def score(self, places: Pointer, listed: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
+        codes, words, sizes = at(self.codes, 0), self.codes.shape[1], at(self.sizes, 0)
+        centers = at(panels.values, panel * words * PANEL)
+        scales, norms = at(panels.scales, panel * PANEL), at(panels.norms, panel * PANEL)
+        for first in range(0, count, 4):
+            a, b, c, d = _four_places(places, listed, first, count)
+            dot_a = dot_b = dot_c = dot_d = splat(np.int32(0), PANEL)
+            for word in range(words):
+                lanes = load(centers, word * PANEL, PANEL)
+                dot_a = dot_a + dot_pairs(lanes, codes[a * words + word])
+                dot_b = dot_b + dot_pairs(lanes, codes[b * words + word])
+                dot_c = dot_c + dot_pairs(lanes, codes[c * words + word])
+                dot_d = dot_d + dot_pairs(lanes, codes[d * words + word])
+            store(out, first * PANEL, _dots_to_scores(dot_a, at(sizes, 3 * a), scales, norms))
+            store(out, (first + 1) * PANEL, _dots_to_scores(dot_b, at(sizes, 3 * b), scales, norms))
+            store(out, (first + 2) * PANEL, _dots_to_scores(dot_c, at(sizes, 3 * c), scales, norms))
+            store(out, (first + 3) * PANEL, _dots_to_scores(dot_d, at(sizes, 3 * d), scales, norms))
+
+    def measure(self, place: int) -> tuple[Any, Any]:
+        return np.float32(-2) * self.sizes[place, 0], self.sizes[place, 1]
+
+
+@inline
+def code_error(n_features: int) -> Any:
+    """The farthest that an int16 code lies from its row, in units of its scale."""
+    return np.sqrt(n_features) * 0.5 + 0.02
+
+
+@inline
+def _dots_to_scores(dots: Lanes, sizes: Pointer, scales: Pointer, norms: Pointer) -> Lanes:
+    return fma(convert(dots, np.float32) * load(scales, 0, PANEL), sizes[0], load(norms, 0, PANEL) + sizes[1])
+
+
+class SparseScreen(NamedTuple):
+    """Multiplies the stored entries in float32. Its origin is zero, and its gauge keeps every row below LIMIT."""
+
+    codes: Array
+    origin: Floats
+    gauge: float
+    stored: bool
+    norms: Array
+    columns: Array
+    starts: Array
+
+    def encode(self, rows: SparseRows, source: int, place: int) -> None:
+        factor, norm = factor_of(rows.factors, source) * self.gauge, 0.0
+        for entry in range(self.starts[source], self.starts[source + 1]):
+            value = rows.values[entry] * factor
+            self.codes[entry] = -2 * value
+            norm += value * value
+        self.norms[place] = norm
+
+    def margins(self, place: int) -> tuple[Any, Any]:
+        rounding = np.float32(self.starts[place + 1] - self.starts[place] + 16) * np.float32(2.0**-22)
+        return self.norms[place] * rounding + _UNDERFLOW, np.sqrt(self.norms[place]) * rounding
+
+    def score(self, places: Pointer, listed: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
+        codes, columns, starts = at(self.codes, 0), at(self.columns, 0), at(self.starts, 0)
+        centers = at(panels.values, panel * self.origin.size * PANEL)
+        for position in range(count):
+            place = places[listed[position]]
+            even = odd = splat(ZERO, PANEL)  # Two sums hide the latency of the additions.
+            for entry in range(starts[place], starts[place + 1]):
+                even, odd = odd, fma(load(centers, columns[entry] * PANEL, PANEL), codes[entry], even)
+            store(out, position * PANEL, even + odd + (load(panels.norms, panel * PANEL, PANEL) + self.norms[place]))
+
+
+Screen = FloatScreen | IntegerScreen | SparseScreen
+
+
+@dispatched
+def encode(screen: Screen, rows: Rows, source: int, place: int) -> None:
+    """Write a stored row's code at a place in the screen."""
+
+
+@dispatched
+def margins(screen: Screen, place: int) -> Any:
+    """The margins (a, b) of a code."""
+
+
+@dispatched
+def score(
+    screen: Screen, places: Pointer, listed: Pointer, count: int, panels: Panels, panel: int, out: Pointer
+) -> None:
+    """Score the listed rows against one panel, into 16 values each. `out` has room for whole tiles of four rows."""
+
+
+@dispatched
+def measure(screen: FloatScreen | IntegerScreen, place: int) -> Any:
+    """The scale and norm that a panel keeps beside a centre's code."""
+
+
+@inline
+def prepare(screen: Screen, rows: Rows, row: int, scratch_place: int) -> tuple[int, Any, Any]:
+    """Make a row ready to score, and return its code's place and margins."""
+    place = source = source_of(rows.subset, row)
+    if not screen.stored:
+        place = scratch_place
+        encode(screen, rows, source, place)
+    a, b = margins(screen, place)
+    return place, a, b
+
+
+@inline
+def distance_floor(squared: Any, a: Any, b: Any, shrink: Any) -> Any:
+    """The least distance that a score allows. `shrink` is 1 - r."""
+    return np.sqrt(squared - a if squared > a else ZERO) * shrink - b
+
+
+@inline
+def distance_ceiling(squared: Any, a: Any, b: Any, shrink: Any) -> Any:
+    distance = (np.sqrt((squared if squared > ZERO else ZERO) + a) + b) / shrink
+    return distance if distance < np.float32(LIMIT / 2) else INFINITY  # The centre may have been clamped.
+
+
+@inline
+def score_ceiling(distance: Any, a: Any, b: Any, shrink: Any) -> Any:
+    """The highest score of a centre within `distance`."""
+    root = (distance + b) / shrink
+    return root * root + a
+
+
+@kernel
+def encode_rows(screen: Screen, rows: Rows, start: int, stop: int) -> None:
+    for source in range(start, stop):
+        encode(screen, rows, source, source)
