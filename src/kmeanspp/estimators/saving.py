@@ -28,6 +28,7 @@ _CLASSES = {
     "Model": "kmeanspp.prepare.model",
     "Measures": "kmeanspp.prepare.measures",
     "Places": "kmeanspp.prepare.measures",
+    "Vectors": "kmeanspp.prepare.measures",
     "Texts": "kmeanspp.prepare.texts",
     "Baskets": "kmeanspp.prepare.texts",
     "Weighted": "kmeanspp.prepare.texts",

@@ -1,0 +1,149 @@
+"""Cells to numbers, however they were typed: 1.234,5 or $1,234.50 or (12) or 12 kg."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from kmeanspp.files.table import spread
+
+MISSING = [
+    *("", "na", "n/a", "n.a.", "n.a", "nan", "null", "none", "nil", "missing", "unknown", "<na>", "\\n", "(blank)"),
+    *("?", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "..."),
+    *("#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+]
+
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|INR|Rs\.?)"
+_UNIT = r"(?:\p{Sc}|%|‰|°?\p{L}{1,8}[23]?(?:/\p{L}{1,3}[23]?)?\.?|°)"
+_PARTS = (
+    rf"^(?P<open>\()?(?P<sign>[-+])? ?(?P<prefix>{_CURRENCY})? ?(?P<inner_sign>-)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?P<exponent>[eE][-+]?[0-9]+)?"
+    rf"(?P<late_sign>-)? ?(?P<suffix>{_UNIT})?(?P<close>\))?$"
+)
+# Groups of two before the last group are the Indian 12,34,567.
+_WITH_POINT = r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:(?:,[0-9]{2})*,[0-9]{3}|(?:[,' ][0-9]{3})+))(?:\.[0-9]+)?$"
+_WITH_COMMA = r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+)(?:,[0-9]+)?$"
+_POINT_BEFORE_THREE = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+
+
+@dataclass(frozen=True)
+class Readings:
+    """A column read both ways. The two differ only in cells such as 1,234, whose mark could be either kind."""
+
+    with_point: pl.Series
+    with_comma: pl.Series
+    mark: str | None
+    """The decimal mark that the other cells of the column use, if any do."""
+    strays: pl.Series
+    """The positions of cells that are neither numbers nor missing."""
+
+    def values(self, mark: str | None) -> pl.Series:
+        return self.with_comma if mark == "," else self.with_point
+
+    def first_ambiguous(self) -> int | None:
+        return None if self.with_comma is self.with_point else first_true(self.with_point != self.with_comma)
+
+
+def first_true(mask: pl.Series) -> int | None:
+    return mask.arg_max() if mask.any() else None
+
+
+def is_missing(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def read_numbers(cells: pl.Series) -> Readings:
+    """Read a column of strings or numbers as floats, with null for every cell that is no finite number."""
+    values = cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64, strict=False)
+    if values.null_count() == cells.null_count() and values.is_finite().all():
+        no_strays = pl.Series(dtype=pl.UInt32)
+        if cells.dtype != pl.String or not cells.str.contains(".", literal=True).any():
+            return Readings(values, values, None, no_strays)
+        head = cells.head(100)
+        if (head.str.contains(".", literal=True) & ~head.str.contains(_POINT_BEFORE_THREE)).any():
+            return Readings(values, values, ".", no_strays)
+    if cells.dtype != pl.String:
+        finite = values.set(~values.is_finite(), None)
+        return Readings(finite, finite, None, values.is_infinite().arg_true())
+    return _read_typed_numbers(cells, values)
+
+
+def _read_typed_numbers(cells: pl.Series, plain: pl.Series) -> Readings:
+    settled = plain.is_finite().fill_null(False) & ~cells.str.contains(_POINT_BEFORE_THREE)
+    spellings = cells.filter(~settled).drop_nulls().rename("cell").value_counts()
+    parsed = _drop_foreign_units(_parse(spellings), n_plain=int(settled.sum()))
+    for_point = int(cells.filter(settled).str.contains(".", literal=True).sum())
+    for_point += int(parsed.filter(pl.col("point").is_not_null(), pl.col("comma").is_null())["count"].sum())
+    for_comma = parsed.filter(pl.col("comma").is_not_null(), pl.col("point").is_null())["count"].sum()
+
+    def reading(*preference: str) -> pl.Series:
+        numbers = parsed.select(pl.coalesce(preference)).to_series()
+        looked_up = cells.replace_strict(parsed["cell"], numbers, default=None, return_dtype=pl.Float64)
+        return plain.zip_with(settled.fill_null(False), looked_up)
+
+    unread = parsed.filter(pl.col("point").is_null(), pl.col("comma").is_null())["cell"]
+    strays = cells.is_in(unread.filter(~is_missing(unread)).implode()).arg_true()
+    mark = None if for_point == for_comma else "." if for_point > for_comma else ","
+    return Readings(reading("point", "comma"), reading("comma", "point"), mark, strays)
+
+
+def _parse(spellings: pl.DataFrame) -> pl.DataFrame:
+    """Add each `cell`'s `unit`, and its value with a decimal `point` and with a decimal `comma` where it has one."""
+    tidy = pl.col("cell").str.normalize("NFKC").str.strip_chars(" \t\r\n\0\u200b\ufeff").str.strip_prefix("'")
+    tidy = tidy.str.replace_many({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+    negative = (pl.col("sign") == "-") | pl.any_horizontal(pl.col("open", "inner_sign", "late_sign").is_not_null())
+
+    def value(pattern: str, grouping: str) -> pl.Expr:
+        digits = pl.col("digits").str.replace_all(grouping, "").str.replace(",", ".", literal=True)
+        size = (digits + pl.col("exponent").fill_null("")).cast(pl.Float64, strict=False)
+        well_formed = pl.col("digits").str.contains(pattern) & (pl.col("open").is_null() == pl.col("close").is_null())
+        return pl.when(well_formed & size.is_finite()).then(pl.when(negative).then(-size).otherwise(size))
+
+    parts = spellings.with_columns(parts=tidy.str.extract_groups(_PARTS)).unnest("parts")
+    return parts.select(
+        *spellings.columns,
+        unit=pl.coalesce("suffix", "prefix"),
+        point=value(_WITH_POINT, "[,' ]"),
+        comma=value(_WITH_COMMA, "[.' ]"),
+    )
+
+
+def _drop_foreign_units(parsed: pl.DataFrame, n_plain: int) -> pl.DataFrame:
+    """Unread the cells whose unit is not the column's: among plain numbers, 5k is not 5, nor is 500 g among kg."""
+    numbers = parsed.filter(pl.col("point").is_not_null() | pl.col("comma").is_not_null())
+    units = numbers.drop_nulls("unit").group_by("unit").agg(pl.col("count").sum()).sort("count", "unit")
+    is_usual = pl.col("count") * 2 > n_plain + numbers["count"].sum()
+    usual = units.tail(1).filter(is_usual | pl.col("unit").str.contains(f"^{_CURRENCY}$"))["unit"]
+    accepted = pl.col("unit").is_null() | pl.col("unit").is_in(usual.implode())
+    return parsed.with_columns(pl.when(accepted).then(pl.col(name)).alias(name) for name in ("point", "comma"))
+
+
+def numbers_among(cells: Iterable[str]) -> dict[str, float]:
+    """The cells that spell a number, each judged alone, with their values. It is meant for a few rows."""
+    parsed = _parse(pl.DataFrame({"cell": list(set(cells))}, schema={"cell": pl.String}))
+    return dict(parsed.select("cell", pl.coalesce("point", "comma")).drop_nulls().iter_rows())
+
+
+def may_hold_numbers(cells: pl.Series) -> bool:
+    """A quick look at a sample, which spares a column of words the full reading."""
+    if cells.dtype != pl.String:
+        return cells.dtype.is_numeric()
+    sample = spread(cells.drop_nulls())
+    if sample.cast(pl.Float64, strict=False).null_count() * 2 <= len(sample):
+        return True
+    sample = sample.filter(~is_missing(sample))
+    return sample.str.contains(r"^\W*(?:[A-Z]{1,3}\W+)?\d.{0,40}$").sum() * 3 >= len(sample)
+
+
+def retyped(cells: pl.Series, *, trailing_zeros: bool = False) -> pl.Series:
+    """A column of strings as numbers if that loses nothing: 007 and ids too long for a spreadsheet stay text.
+
+    With `trailing_zeros`, 1.50 may become 1.5.
+    """
+    if cells.dtype != pl.String or cells.null_count() == len(cells):
+        return cells
+    whole = r"-?(?:0|[1-9][0-9]{0,14})"
+    if cells.str.contains(f"^{whole}$").all():
+        return cells.cast(pl.Int64)
+    fraction = r"(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?" if trailing_zeros else r"(?:\.[0-9]{0,19}[1-9])?"
+    return cells.cast(pl.Float64) if cells.str.contains(f"^{whole}{fraction}$").all() else cells

@@ -1,0 +1,128 @@
+"""Reading JSON and JSON Lines."""
+
+import io
+import json
+import math
+from typing import Any
+
+import polars as pl
+
+from kmeanspp.files.limits import check_shape
+from kmeanspp.files.messages import InputError, Notes, quoted
+from kmeanspp.files.table import Table, distinct_names, numbered_names
+
+
+def read_records(data: bytes, name: str, notes: Notes) -> Table:
+    """Read UTF-8 JSON: objects one to a line or in an array, an array of arrays or values, or an object of columns."""
+    try:
+        return _tabulate(_parse(data.decode(), name), name, notes)
+    except RecursionError as error:
+        raise InputError(f"{name} is nested too deeply. Save it as a flat list of records.") from error
+    except UnicodeError as error:
+        raise InputError(f"{name} holds half of a character, such as \\ud83d alone. Remove it.") from error
+
+
+def _parse(text: str, name: str) -> Any:
+    # Polars rounds an id to a float if another record has a fraction there, and refuses the NaN that Python writes.
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise _not_json(name, error.lineno, error) from error
+    values = []
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        try:
+            if line.strip():
+                values.append(json.loads(line))
+        except json.JSONDecodeError as error:
+            raise _not_json(name, number, error) from error
+    return values
+
+
+def _not_json(name: str, line: int, error: json.JSONDecodeError) -> InputError:
+    found = error.doc[error.pos :][:20].strip()
+    where = f"at {quoted(found)}" if found else "at the end"
+    return InputError(
+        f"{name}, line {line} is not valid JSON: {error.msg.lower()} {where}. Correct or remove the line."
+    )
+
+
+def _tabulate(content: Any, name: str, notes: Notes) -> Table:
+    if isinstance(content, dict):
+        content = _records_in(content, name, notes)
+    if not isinstance(content, list):
+        raise InputError(f"{name} holds one value, not a list of records. Save it as an array or as JSON Lines.")
+    named = all(isinstance(record, dict) for record in content)
+    if not named:
+        content = [_as_record(value) for value in content]
+    records = [_flattened(record) for record in content]
+    keys = list({key: None for record in records for key in record})
+    check_shape(name, len(records), len(keys))
+    names = distinct_names([key.strip() for key in keys])
+    columns = [_column(title, [record.get(key) for record in records]) for title, key in zip(names, keys, strict=True)]
+    return Table.of(pl.DataFrame(columns), name, named=named)
+
+
+def _records_in(content: dict[str, Any], name: str, notes: Notes) -> list[Any]:
+    """The rows of an object: its columns, its one list of records, or itself."""
+    values = list(content.values())
+    titles, rows = content.get("columns"), content.get("data")  # pandas' "split"
+    if isinstance(titles, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
+        return [dict(zip(map(str, titles), row, strict=False)) for row in rows]
+    if values and all(isinstance(value, dict) for value in values):
+        if all(key.isdigit() for key in values[0]):  # pandas' default: for each column, its cells by row number
+            labels = {label: None for column in values for label in column}
+            return [{key: column.get(label) for key, column in content.items()} for label in labels]
+        return [{"key": key, **record} for key, record in content.items()]
+    lists = {key: value for key, value in content.items() if isinstance(value, list) and value}
+    if len(lists) == len(content) > 1 and len(set(map(len, values))) == 1 and not isinstance(values[0][0], dict):
+        return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
+    if not lists:
+        return [content] if content else []
+    key = max(lists, key=lambda key: len(lists[key]))
+    if len(content) > 1 and not isinstance(lists[key][0], dict | list):
+        return [content]
+    notes.add(f"Read the records under {quoted(key)} in {name}.")
+    return lists[key]
+
+
+def _as_record(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, list) and not all(isinstance(item, str) for item in value):
+        return dict(zip(numbered_names(len(value)), value, strict=True))
+    return {"column_1": value}
+
+
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """The record with {"user": {"age": 3}} as {"user.age": 3}."""
+    if dict not in map(type, record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat.update({f"{key}.{inner}": item for inner, item in _flattened(value).items()})
+        else:
+            flat[key] = value
+    return flat
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    """A column of the values' own type if one type holds them all exactly, and of text if not."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {list}:
+        items = {type(item) for value in values for item in value or ()}
+        if items <= {str} or items <= {int, float}:
+            return pl.Series(name, values, pl.List(pl.Float64 if items - {str} else pl.String), strict=False)
+    largest = max((abs(value) for value in values if type(value) is int), default=0) if int in kinds else 0
+    if kinds == {bool} or (kinds == {int} and largest < 2**63):
+        return pl.Series(name, values)
+    if float in kinds and kinds <= {int, float} and largest < 2**53:
+        return pl.Series(name, values, pl.Float64, strict=False)
+    return pl.Series(name, [_as_string(value) for value in values], pl.String)
+
+
+def _as_string(value: Any) -> str | None:
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)

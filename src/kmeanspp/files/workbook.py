@@ -1,0 +1,66 @@
+"""Reading a sheet of a workbook."""
+
+import io
+import zipfile
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from kmeanspp.files import layout
+from kmeanspp.files.limits import check_unpacked_size
+from kmeanspp.files.messages import InputError, Notes, listed, quoted
+from kmeanspp.files.numbers import retyped
+from kmeanspp.files.table import Origin, ReadOptions, Table, numbered_names
+
+
+def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) -> Table:
+    """Read the sheet that the user names, or else the one with the most filled cells."""
+    try:
+        if zipfile.is_zipfile(io.BytesIO(data)):
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                check_unpacked_size(name, len(data), sum(member.file_size for member in archive.infolist()))
+        book = fastexcel.read_excel(data)
+        sheet, grid = _choose_sheet(book, name, options.sheet, notes)
+        grid = _with_all_digits(grid, book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars())
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{name} is damaged, has a password or is not a workbook. Unzip it, or save it again as xlsx or CSV."
+        ) from error
+    first_rows = [[(cell or "").strip() for cell in row] for row in grid.head(layout.SAMPLE_ROWS).iter_rows()]
+    header = bool(options.header) if options.baskets else options.header
+    start = layout.find_start(first_rows, header, header_is_usual=True)
+    grid = grid.slice(start.data)
+    grid.columns = layout.column_names(name, first_rows, start, grid.width, notes)
+    grid, origin = layout.trim(grid, Origin(name, np.arange(grid.height) + start.data + 1), options.keep_totals, notes)
+    return Table(pl.DataFrame([_with_type(column) for column in grid]), [origin], named=start.header is not None)
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, name: str, wanted: str | None, notes: Notes) -> tuple[str, pl.DataFrame]:
+    titles = [title for title in book.sheet_names if wanted is None or title.casefold() == wanted.casefold()]
+    if not titles:
+        raise InputError(f"{name} has no sheet {quoted(wanted)}. Give --sheet one of {listed(book.sheet_names)}.")
+    sheets = [book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string") for title in titles]
+    visible = [sheet for sheet in sheets if sheet.visible == "visible" and sheet.width] or sheets
+    grids = {sheet.name: sheet.to_polars() for sheet in visible}
+    title = max(grids, key=lambda title: sum(column.count() for column in grids[title]))
+    if len(titles) > 1:
+        notes.add(f"Used the sheet {quoted(title)} of {name}, the largest of {listed(titles)}.", "--sheet")
+    return title, grids[title]
+
+
+def _with_all_digits(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
+    """Restore the numbers that reading them as strings has rounded to nine decimals."""
+    columns = []
+    for name, text, number in zip(numbered_names(texts.width), texts, numbers, strict=True):
+        rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        columns.append(number.cast(pl.String).zip_with(rounded, text).rename(name))
+    return pl.DataFrame(columns)
+
+
+def _with_type(cells: pl.Series) -> pl.Series:
+    if cells.count() and cells.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9:]{8}$").all():
+        times = cells.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+        if times.count() == cells.count():
+            return times.dt.date() if cells.str.ends_with("00:00:00").all() else times
+    return retyped(cells)
