@@ -83,7 +83,8 @@ def _read_baskets(data: bytes, name: str, sample: Sample, options: ReadOptions, 
     skip = int(numbered if options.header is None else options.header)
     if skip:
         notes.add(f"Took the first row of {name} for a header.", "--no-header")
-    lines = split_lines(data.decode()).rename(BASKET_COLUMN).slice(skip).to_frame()
+    texts = split_lines(data.decode()).rename(BASKET_COLUMN).slice(skip)
+    lines = texts.set(texts.str.strip_chars(sample.separator) == "", None).to_frame()
     cells, origin = layout.trim(lines, Origin(name, np.arange(lines.height) + skip + 1), True, notes)
     return Table(cells, [origin], typed=False, separator=sample.separator, named=False, baskets=True)
 

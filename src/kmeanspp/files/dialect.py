@@ -129,4 +129,6 @@ def _holds_table(sample: Sample, head: str, *, declared: bool) -> bool:
     is_punctuation = sample.separator in ",;" and head.count(sample.separator + " ") * 2 > head.count(sample.separator)
     if is_punctuation:
         return declared and len(rows[0]) == width and sample.regularity >= 0.9
-    return fmean(len(row) >= width for row in body) >= 0.9 or (declared and len(rows[0]) >= width)
+    return fmean(len(row) >= width for row in body) >= 0.9 or (
+        declared and (len(rows[0]) >= width or sample.regularity > 0.5)
+    )

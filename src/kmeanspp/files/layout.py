@@ -28,7 +28,6 @@ _SUMMARY_LABEL = re.compile(
     r"(?i)\W*(?:\w+ )?(?:(?:sub)?totals?|totale|totaal|sum|summe|suma|somme|gesamt\w*|insgesamt"
     rf"|итого|всего|合计|总计|合計|총계|합계|{_AVERAGE})(?:\W+\w+){{0,2}}\W*"
 )
-_FENCE = "```"
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Start:
 def find_start(rows: Sequence[Row], header: bool | None, *, header_is_usual: bool) -> Start:
     """Find the header and the first row of data. `rows` are the first of a file, with their cells stripped."""
     rows = [row[:_SAMPLE_COLUMNS] for row in rows]
-    filled = [at for at, row in enumerate(rows) if any(row) and not row[0].startswith(_FENCE)]
+    filled = [at for at, row in enumerate(rows) if any(row)]
     if not filled:
         return Start(None, len(rows))
     sample = _Sample([rows[at] for at in filled])
@@ -61,11 +60,10 @@ def find_start(rows: Sequence[Row], header: bool | None, *, header_is_usual: boo
         header = sample.names_texts(first, header_is_usual)
     if header:
         return Start(filled[first], filled[first] + 1)
-    # With no header to mark the start, a sparse row is a title only if it holds no number and sits above numbers.
-    titles = sample.numeric_columns and not any(
-        cell in sample.numbers for row in sample.rows[:first] for cell in row[1:]
-    )
-    return Start(None, filled[first if titles and header is None else 0])
+    # With no header to mark the start, a sparse row is a title only if it holds no number and is set apart.
+    set_apart = sample.numeric_columns or filled[first] > filled[0] + first or sample.rows[0][0].startswith("#")
+    holds_numbers = any(cell in sample.numbers for row in sample.rows[:first] for cell in row[1:])
+    return Start(None, filled[first if header is None and set_apart and not holds_numbers else 0])
 
 
 class _Sample:
@@ -103,7 +101,18 @@ class _Sample:
 
     def is_data(self, at: int) -> bool:
         numbers, words = self._numeric_cells(at)
+        if words == 1 and self._repeats_the_body(at):  # one stray cell does not make a header
+            return True
         return len(numbers) > words and not self._numbers_are_names(at)
+
+    def _repeats_the_body(self, at: int) -> bool:
+        """Whether a row has a text that others have in its column, or a date or code shaped like theirs."""
+        for column, cell in enumerate(self.rows[at]):
+            if self._is_word(cell) and column not in self.numeric_columns:
+                below = [_shape(row[column]) for row in self.body if row is not self.rows[at]]
+                if below.count(_shape(cell)) * 2 > len(below) > 1:
+                    return True
+        return False
 
     def could_name_columns(self, at: int) -> bool:
         return self._numeric_cells(at)[1] > 0 or self._numbers_are_names(at)
@@ -143,6 +152,10 @@ class _Sample:
         if any(_USUAL_NAME.fullmatch(cell) and " " not in cell for _, cell in names):
             return True
         return header_is_usual and all(_is_name_like(cell, [row[column] for row in below]) for column, cell in names)
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\w", "x", cell) if sum(map(str.isdigit, cell)) >= 4 else cell
 
 
 def _is_name_like(cell: str, below: Sequence[str]) -> bool:
@@ -216,7 +229,7 @@ def _footnotes(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
     lone: list[int] = []
     for row in np.flatnonzero(keep)[:0:-1][:20].tolist():
         first, *rest = _stripped_row(cells, row)
-        if any(rest) or numbers_among([first]) or (not rest and first != _FENCE):
+        if any(rest) or numbers_among([first]) or not rest:
             break
         lone.insert(0, row)
     if not lone:
@@ -224,7 +237,7 @@ def _footnotes(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
     above = [cell or "" for cell in cells[: lone[0], 0].head(SAMPLE_ROWS)]
     below_numbers = len(numbers_among(above)) * 2 > len(set(above))
     for at, row in enumerate(lone):
-        if below_numbers or not keep[row - 1] or re.match(r"(?i)```|[*#(©]|sources?\b|notes?\b", cells[row, 0]):
+        if below_numbers or not keep[row - 1] or re.match(r"(?i)[*#(©]|sources?\b|notes?\b", cells[row, 0]):
             return lone[at:]
     return []
 

@@ -1,8 +1,10 @@
 """Cells to numbers, however they were typed: 1.234,5 or $1,234.50 or (12) or 12 kg."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from kmeanspp.files.table import spread
@@ -24,6 +26,7 @@ _PARTS = (
 _WITH_POINT = r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:(?:,[0-9]{2})*,[0-9]{3}|(?:[,' ][0-9]{3})+))(?:\.[0-9]+)?$"
 _WITH_COMMA = r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+)(?:,[0-9]+)?$"
 _POINT_BEFORE_THREE = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_NO_STRAYS = pl.Series(dtype=pl.UInt32)
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,12 @@ def is_missing(cells: pl.Series) -> pl.Series:
 def read_numbers(cells: pl.Series) -> Readings:
     """Read a column of strings or numbers as floats, with null for every cell that is no finite number."""
     values = cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64, strict=False)
-    if values.null_count() == cells.null_count() and values.is_finite().all():
-        no_strays = pl.Series(dtype=pl.UInt32)
-        if cells.dtype != pl.String or not cells.str.contains(".", literal=True).any():
-            return Readings(values, values, None, no_strays)
-        head = cells.head(100)
-        if (head.str.contains(".", literal=True) & ~head.str.contains(_POINT_BEFORE_THREE)).any():
-            return Readings(values, values, ".", no_strays)
+    if np.isfinite(values.to_numpy()).sum() == len(cells) - cells.null_count():
+        first_cells = cells.head(100).to_list() if cells.dtype == pl.String else []
+        if any(cell and "." in cell and not re.match(_POINT_BEFORE_THREE, cell) for cell in first_cells):
+            return Readings(values, values, ".", _NO_STRAYS)
+        if not first_cells or not cells.str.contains(".", literal=True).any():
+            return Readings(values, values, None, _NO_STRAYS)
     if cells.dtype != pl.String:
         finite = values.set(~values.is_finite(), None)
         return Readings(finite, finite, None, values.is_infinite().arg_true())
@@ -128,9 +130,9 @@ def may_hold_numbers(cells: pl.Series) -> bool:
     """A quick look at a sample, which spares a column of words the full reading."""
     if cells.dtype != pl.String:
         return cells.dtype.is_numeric()
-    sample = spread(cells.drop_nulls())
-    if sample.cast(pl.Float64, strict=False).null_count() * 2 <= len(sample):
+    if cells.head(100).cast(pl.Float64, strict=False).null_count() * 2 <= min(len(cells), 100):
         return True
+    sample = spread(cells.drop_nulls())
     sample = sample.filter(~is_missing(sample))
     return sample.str.contains(r"^\W*(?:[A-Z]{1,3}\W+)?\d.{0,40}$").sum() * 3 >= len(sample)
 

@@ -12,7 +12,6 @@ import polars as pl
 from kmeanspp.files.delimited import read_delimited
 from kmeanspp.files.limits import MAX_CELL_BYTES, cell_too_long, check_shape
 from kmeanspp.files.messages import InputError, Notes, listed
-from kmeanspp.files.numbers import first_true
 from kmeanspp.files.records import read_records
 from kmeanspp.files.sources import display_name, extension, read_bytes, to_utf8
 from kmeanspp.files.table import ReadOptions, Table, as_text, numbered_names
@@ -33,9 +32,10 @@ def _read_table(path: str, options: ReadOptions, notes: Notes) -> Table:
     table = _read_by_content(path, name, options, notes)
     if table.cells.is_empty():
         raise InputError(f"{name} has no rows of data. Check that it was saved in full.")
-    for column in table.cells:
-        if column.dtype == pl.String and (row := first_true(column.str.len_bytes() > MAX_CELL_BYTES)) is not None:
-            raise cell_too_long(f"{table.place(row)}, column {column.name}")
+    for longest in table.cells.select(pl.col(pl.String).str.len_bytes().max()):
+        if (longest.item() or 0) > MAX_CELL_BYTES:
+            row = table.cells[longest.name].str.len_bytes().arg_max() or 0
+            raise cell_too_long(f"{table.place(row)}, column {longest.name}")
     return table
 
 
@@ -52,6 +52,8 @@ def _read_by_content(path: str, name: str, options: ReadOptions, notes: Notes) -
 
         return read_workbook(data, name, options, notes)
     data = to_utf8(data, name, options.encoding, notes)
+    if data.startswith(b"```"):  # pasted with its Markdown fence
+        data = re.sub(rb"\A```\w*", b"", data).rstrip().removesuffix(b"```")
     if not re.search(rb"\S", data):
         raise InputError(f"{name} is empty. Check that it was saved in full.")
     if suffix in _JSON_EXTENSIONS or (suffix not in (".csv", ".tsv") and _JSON_START.match(data)):

@@ -1,14 +1,17 @@
 """Reading a sheet of a workbook."""
 
 import io
+import re
 import zipfile
+import zlib
+from collections.abc import Sequence
 
 import fastexcel
 import numpy as np
 import polars as pl
 
 from kmeanspp.files import layout
-from kmeanspp.files.limits import check_unpacked_size
+from kmeanspp.files.limits import MAX_SHEET_CELLS, check_unpacked_size
 from kmeanspp.files.messages import InputError, Notes, listed, quoted
 from kmeanspp.files.numbers import retyped
 from kmeanspp.files.table import Origin, ReadOptions, Table, numbered_names
@@ -20,10 +23,13 @@ def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) ->
         if zipfile.is_zipfile(io.BytesIO(data)):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 check_unpacked_size(name, len(data), sum(member.file_size for member in archive.infolist()))
+                for member in archive.namelist():
+                    if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
+                        _check_extent(archive, member, name)
         book = fastexcel.read_excel(data)
         sheet, grid = _choose_sheet(book, name, options.sheet, notes)
         grid = _with_all_digits(grid, book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars())
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{name} is damaged, has a password or is not a workbook. Unzip it, or save it again as xlsx or CSV."
         ) from error
@@ -34,6 +40,29 @@ def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) ->
     grid.columns = layout.column_names(name, first_rows, start, grid.width, notes)
     grid, origin = layout.trim(grid, Origin(name, np.arange(grid.height) + start.data + 1), options.keep_totals, notes)
     return Table(pl.DataFrame([_with_type(column) for column in grid]), [origin], named=start.header is not None)
+
+
+def _check_extent(archive: zipfile.ZipFile, member: str, name: str) -> None:
+    """Refuse a sheet with a stray cell far from the rest: the reader would allocate every cell in between."""
+    with archive.open(member) as sheet:
+        head = sheet.read(2**16)
+        declared = re.findall(rb'<dimension ref="[A-Z0-9]+:([A-Z]{1,3})([0-9]{1,9})"', head)
+        if declared and _area(declared) <= MAX_SHEET_CELLS:
+            return
+        # The declared extent also covers cells that are merely formatted.
+        filled = re.findall(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*><[vfi]', head + sheet.read())
+    if filled and _area(filled) > MAX_SHEET_CELLS:
+        raise InputError(
+            f"{name} has a sheet that spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
+            "Delete any stray cell far from the table: Ctrl+End finds it."
+        )
+
+
+def _area(references: Sequence[tuple[bytes, bytes]]) -> int:
+    """The number of cells from A1 to the furthest column and row."""
+    letters = max({column for column, _ in references}, key=lambda column: (len(column), column))
+    width = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+    return int(width) * max(int(row) for _, row in references)
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, name: str, wanted: str | None, notes: Notes) -> tuple[str, pl.DataFrame]:

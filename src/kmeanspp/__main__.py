@@ -1,0 +1,5 @@
+"""``python -m kmeanspp`` is the command."""
+
+from kmeanspp.cli import main
+
+main()

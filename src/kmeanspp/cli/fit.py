@@ -1,0 +1,135 @@
+"""kmeanspp fit: read, prepare, cluster, write."""
+
+import shlex
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from kmeanspp.atomic import atomic_write
+from kmeanspp.cli import terminal
+from kmeanspp.cli.methods import Method, build_estimator, compare_k, note_choice
+from kmeanspp.files.messages import InputError, Notes, listed
+from kmeanspp.files.reading import read_tables
+from kmeanspp.files.sources import STANDARD_STREAM
+from kmeanspp.files.table import ReadOptions
+from kmeanspp.files.writing import check_format, check_outputs, write_labelled
+from kmeanspp.prepare.model import Model
+from kmeanspp.prepare.selection import Prepared, Wishes, prepare
+from kmeanspp.prepare.source import Source
+from kmeanspp.report.outcome import Outcome
+from kmeanspp.report.profiles import Profiles, profile
+
+_ROWS_WORTH_A_BAR = 20_000
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    files: Sequence[str]
+    output: str | None
+    report: str | None
+    model: str | None
+    as_json: bool
+    reading: ReadOptions
+    wishes: Wishes
+    method: Method
+    arguments: Sequence[str]
+    """As typed, for the report to repeat."""
+
+    @property
+    def outputs(self) -> list[str]:
+        return [path for path in (self.output, self.report, self.model) if path is not None]
+
+
+def run_fit(request: FitRequest) -> None:
+    _check(request)
+    notes = Notes()
+    with terminal.working("Reading"):
+        source = Source(read_tables(request.files, _reading(request), notes), notes, request.reading.decimal)
+        if request.output is not None:
+            check_format(request.output, source.table)
+        as_sets = None if request.method.method is None else request.method.method == "jaccard"
+        prepared = prepare(source, replace(request.wishes, as_sets=as_sets))
+    outcome, choice = _cluster(request.method, source, prepared)
+    profiles = profile(outcome) if request.report or not request.as_json else None
+    _write(request, outcome, profiles, choice)
+    terminal.print_notes(notes)
+    if request.as_json:
+        terminal.print_json(outcome.model, outcome.labelling, inertia=outcome.inertia)
+    elif profiles is not None and request.output != STANDARD_STREAM:
+        terminal.print_summary(outcome, profiles)
+    terminal.print_remark(_closing_remark(request))
+
+
+def _check(request: FitRequest) -> None:
+    if STANDARD_STREAM in (request.report, request.model) or (request.output == STANDARD_STREAM and request.as_json):
+        raise InputError("Standard output takes either -o - or --json. Give other outputs the names of files.")
+    if request.method.method == "jaccard" and request.wishes.metric:
+        raise InputError("--metric does not apply to --method jaccard. Leave it out, or use --method kmeans.")
+    if request.report is not None and Path(request.report).suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(f"The report is a web page, so name it {Path(request.report).with_suffix('.html')}.")
+    check_outputs(request.outputs, [*request.files, *filter(None, [request.method.seeds])])
+    if request.output is not None:
+        check_format(request.output)
+
+
+def _reading(request: FitRequest) -> ReadOptions:
+    """A file whose columns the user names is a table, whatever it looks like."""
+    wishes = request.wishes
+    names_columns = wishes.text or wishes.columns or wishes.exclude or wishes.weights
+    return replace(request.reading, baskets=False) if names_columns else request.reading
+
+
+def _cluster(method: Method, source: Source, prepared: Prepared) -> tuple[Outcome, Any]:
+    """The outcome, and the comparison of k if one was needed."""
+    rows, choice = prepared.rows, None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        with terminal.working("Choosing k" if method.needs_a_choice_of_k else "Starting"):
+            estimator = build_estimator(method, source, prepared)
+            if method.needs_a_choice_of_k:
+                choice = compare_k(method, prepared)
+                estimator.set_params(n_clusters=note_choice(choice, prepared, source.notes))
+        warnings.simplefilter("always", UserWarning)
+        estimator.set_params(progress=sys.stderr.isatty() and len(rows.usable) >= _ROWS_WORTH_A_BAR)
+        estimator.fit(rows.data, sample_weight=prepared.weights).set_params(progress=False)
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        source.notes.add(message)
+    table = source.table
+    model = Model(prepared.preparation, estimator, table.cells.columns, dict(source.marks), table.baskets)
+    if method.method == "canopy":
+        canopy = getattr(estimator, "canopy_", estimator)
+        source.notes.add(
+            f"Canopy found k = {model.n_clusters}, with thresholds {canopy.t1_:.4g} and {canopy.t2_:.4g}.",
+            "--t1 and --t2",
+        )
+    return Outcome(source, prepared, model, model.labelling(source, rows, estimator.labels_), method.seed), choice
+
+
+def _write(request: FitRequest, outcome: Outcome, profiles: Profiles | None, choice: Any) -> None:
+    source, labelling = outcome.source, outcome.labelling
+    if request.output is not None:
+        with terminal.working("Writing", visible=request.output != STANDARD_STREAM):
+            used = outcome.prepared.preparation.columns
+            write_labelled(request.output, source.table, labelling.labels, labelling.distances, used, source.notes)
+    if request.model is not None:
+        outcome.model.save(request.model)
+    if request.report is not None and profiles is not None:
+        with terminal.working("Drawing the report"), warnings.catch_warnings(action="ignore"):
+            from kmeanspp.report.page import render_page
+
+            choice = choice or compare_k(request.method, outcome.prepared, outcome.n_clusters)
+            page = render_page(outcome, profiles, choice, shlex.join(["kmeanspp", *request.arguments]))
+            with atomic_write(request.report) as stream:
+                stream.write(page.encode())
+
+
+def _closing_remark(request: FitRequest) -> str:
+    written = [path for path in request.outputs if path != STANDARD_STREAM]
+    remarks = [f"Wrote {listed(written, length=500)}."] if written else []
+    offers = {"-o clusters.csv to save the labels": request.output, "--report report.html for a report": request.report}
+    if unused := [offer for offer, given in offers.items() if given is None and not request.as_json]:
+        remarks.append(f"Add {', and '.join(unused)}.")
+    return " ".join(remarks)

@@ -1,0 +1,60 @@
+"""kmeanspp predict: label rows with a saved model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kmeanspp.cli import terminal
+from kmeanspp.estimators.saving import load
+from kmeanspp.files.messages import InputError, Notes, counted
+from kmeanspp.files.reading import read_tables
+from kmeanspp.files.sources import STANDARD_STREAM
+from kmeanspp.files.table import ReadOptions, numbered_names
+from kmeanspp.files.writing import check_format, check_outputs, write_labelled
+from kmeanspp.prepare.measures import Measures
+from kmeanspp.prepare.model import Model
+from kmeanspp.prepare.source import Source
+
+
+def run_predict(
+    path: str, files: Sequence[str], output: str | None, as_json: bool, reading: ReadOptions, n_jobs: int | None
+) -> None:
+    if output == STANDARD_STREAM and as_json:
+        raise InputError("Standard output takes either -o - or --json. Give -o the name of a file.")
+    if output is None and not as_json:
+        output = STANDARD_STREAM
+    if output is not None:
+        check_outputs([output], [path, *files])
+        check_format(output)
+    notes = Notes()
+    with terminal.working("Labelling"):
+        model = _as_model(load(path), path)
+        model.estimator.set_params(n_jobs=n_jobs)
+        table = read_tables(files, replace(reading, baskets=model.from_baskets), notes)
+        labelling = model.label(Source(table, notes, reading.decimal, model.marks))
+    if output is not None:
+        check_format(output, table)
+        write_labelled(output, table, labelling.labels, labelling.distances, model.columns_in(table), notes)
+    terminal.print_notes(notes)
+    if as_json:
+        terminal.print_json(model, labelling)
+    elif output != STANDARD_STREAM:
+        labelled = counted(int((labelling.labels >= 0).sum()), "row")
+        terminal.print_remark(f"Wrote {output}, with {labelled} labelled out of {len(labelling.labels):,}.")
+
+
+def _as_model(saved: Any, path: str) -> Model:
+    """An estimator that was saved from Python takes columns as they are."""
+    if isinstance(saved, Model):
+        return saved
+    if not hasattr(saved, "labels_") and not hasattr(saved, "cluster_centers_"):
+        raise InputError(f"{path} holds an estimator that is not fitted. Fit it, and save it again.")
+    if type(saved).__name__ == "JaccardKMeans":
+        raise InputError(f"{path} does not say which column to read. Make it with kmeanspp fit --model.")
+    width = saved.n_features_in_
+    # The rows will come as a matrix, and the preparation takes over the matching of names.
+    columns = list(vars(saved).pop("feature_names_in_", numbered_names(width)))
+    preparation = Measures(columns, np.full(width, np.nan), np.zeros(width), np.zeros(width), np.ones(width))
+    return Model(preparation, saved, columns, {})

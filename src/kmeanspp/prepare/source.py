@@ -1,0 +1,89 @@
+"""A table whose columns are read as numbers on demand, once each."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import polars as pl
+
+from kmeanspp.files.messages import InputError, Notes, counted, quoted
+from kmeanspp.files.numbers import Readings, may_hold_numbers, read_numbers
+from kmeanspp.files.table import Table, as_text
+
+
+class Source:
+    """A table, with the notes of the run and the means to settle what 1,234 and 1.234 stand for.
+
+    Parameters
+    ----------
+    decimal
+        The decimal mark that the user gave.
+    learnt
+        The mark that each column had when a saved model was fitted.
+    """
+
+    def __init__(
+        self, table: Table, notes: Notes, decimal: str | None = None, learnt: dict[str, str] | None = None
+    ) -> None:
+        self.table = table
+        self.notes = notes
+        self.marks: dict[str, str] = {}
+        self._decimal = decimal
+        self._learnt = learnt or {}
+        self._readings: dict[str, Readings] = {}
+
+    def readings(self, name: str) -> Readings:
+        if name not in self._readings:
+            cells = self.table.cells[name]
+            readable = cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)
+            self._readings[name] = read_numbers(cells if readable else as_text(cells))
+        return self._readings[name]
+
+    def glance(self, name: str) -> pl.Series:
+        """A column's numbers by the likeliest reading, which is enough to tell what the column is."""
+        return self.readings(name).values(self._mark(name))
+
+    def numbers(self, names: Sequence[str]) -> pl.DataFrame:
+        """Columns as floats for use. Stray cells become gaps, with a note; an ambiguous number is an error."""
+        columns = [self._settled(name) for name in names]
+        if commas := [name for name in names if self.marks.get(name) == ","]:
+            self.notes.add(f"Read the comma as the decimal mark in {counted(len(commas), 'column')}.", "--decimal")
+        return pl.DataFrame(columns)
+
+    def describe_cell(self, row: int, name: str) -> str:
+        return f"{self.table.place(row)}, column {name} holds {quoted(self.table.cells[row, name])}"
+
+    def _settled(self, name: str) -> pl.Series:
+        readings, mark = self.readings(name), self._mark(name)
+        if mark is None and (row := readings.first_ambiguous()) is not None:
+            raise InputError(
+                f"{self.describe_cell(row, name)}, which could be {readings.with_point[row]:g} or "
+                f'{readings.with_comma[row]:g}. Give --decimal "." for the first or --decimal "," for the second.'
+            )
+        if mark:
+            self.marks[name] = mark
+        if len(strays := readings.strays):
+            others = f", like {len(strays) - 1:,} more in that column" if len(strays) > 1 else ""
+            self.notes.add(f"{self.describe_cell(strays[0], name)}, which is not a number{others}. Took it for a gap.")
+        return readings.values(mark)
+
+    def _mark(self, name: str) -> str | None:
+        readings = self.readings(name)
+        if mark := self._decimal or readings.mark:
+            return mark
+        if readings.first_ambiguous() is None:
+            return None
+        return self._mark_of_table or self._learnt.get(name) or self._customary_mark(name)
+
+    @cached_property
+    def _mark_of_table(self) -> str | None:
+        texts = [column.name for column in self.table.cells if column.dtype == pl.String and may_hold_numbers(column)]
+        marks = {readings.mark for readings in map(self.readings, texts) if len(readings.strays) <= 1} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    def _customary_mark(self, name: str) -> str | None:
+        """The point, where commas divide the cells or every number has three decimals after one."""
+        if self.table.separator == ",":
+            return "."
+        readings = self.readings(name)
+        nonzero = readings.with_point != 0
+        return "." if (readings.with_point.abs() < readings.with_comma.abs()).filter(nonzero).all() else None

@@ -1,0 +1,176 @@
+"""Preparing texts and baskets: as sets of tokens for Jaccard, or weighted by TF-IDF for cosine."""
+
+import csv
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from kmeanspp.files.numbers import is_missing
+from kmeanspp.files.table import as_text, spread
+from kmeanspp.prepare.rows import Preparation, Rows, note_unlabelled
+from kmeanspp.prepare.source import Source
+
+Tokens = Sequence[Sequence[str]]
+
+_CENTER_TOKENS = 10
+_MAX_VOCABULARY = 50_000
+_BLOCK_ROWS = 8192
+
+
+@dataclass
+class Sets(Preparation):
+    """Each row becomes a set of tokens. A row with none is left unlabelled."""
+
+    @abstractmethod
+    def tokens(self, source: Source, names: list[str]) -> Tokens:
+        """The tokens of every row."""
+
+    def encode(self, source: Source, names: list[str]) -> Rows:
+        tokens = self.tokens(source, names)
+        usable = np.fromiter(map(bool, tokens), dtype=bool, count=len(tokens))
+        note_unlabelled(source, usable, f"having no {self.noun}s")
+        kept = [row for row in tokens if row]
+        return Rows(kept, usable, tokens=kept)
+
+    def centers(self, estimator: Any) -> list[list[Any]]:
+        return [list(tokens) for tokens in estimator.top_tokens(_CENTER_TOKENS)]
+
+    def distances(self, estimator: Any, data: Any, labels: np.ndarray) -> np.ndarray:
+        return _own_column_of_transform(estimator, data, labels)
+
+
+@dataclass
+class Texts(Sets):
+    """The words of one column."""
+
+    tokenizer: str | None
+
+    @property
+    def noun(self) -> str:
+        return "word"
+
+    def tokens(self, source: Source, names: list[str]) -> Tokens:
+        from kmeanspp.algorithms.tokens import tokenize
+
+        cells = as_text(source.table.cells[names[0]])
+        return tokenize(cells.set(is_missing(cells), "").to_list(), self.tokenizer)
+
+
+@dataclass
+class Baskets(Sets):
+    """Items that are never split into words: those listed in cells, or with `flags` the columns that hold 1."""
+
+    separator: str | None
+    flags: bool = False
+
+    @property
+    def noun(self) -> str:
+        return "item"
+
+    @classmethod
+    def learn(cls, source: Source, names: list[str]) -> "Baskets":
+        """One column lists its items with a separator. Several hold one item each."""
+        cells = source.table.cells[names[0]]
+        if len(names) > 1 or cells.dtype != pl.String:
+            return cls(names, None)
+        counts = {mark: spread(cells).str.count_matches(mark, literal=True).sum() for mark in ",;|"}
+        return cls(names, max(counts, key=counts.__getitem__))
+
+    def tokens(self, source: Source, names: list[str]) -> Tokens:
+        if self.flags:
+            present = source.numbers(names).fill_null(0).to_numpy() != 0
+            return [[self.columns[at] for at in np.flatnonzero(row)] for row in present]
+        separator = source.table.separator if source.table.baskets else self.separator
+        lists = pl.DataFrame([_listed_items(source.table.cells[name], separator) for name in names])
+        item = pl.element().str.normalize("NFC").str.strip_chars().str.to_lowercase()
+        items = pl.concat_list(pl.all()).list.eval(item).list.eval(pl.element().filter(~pl.element().is_in(["", "na"])))
+        return lists.select(items).to_series().to_list()
+
+
+def _listed_items(cells: pl.Series, separator: str | None) -> pl.Series:
+    lists = pl.List(pl.String)
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        return cells.cast(lists).fill_null([])
+    cells = as_text(cells).fill_null("")
+    if separator is None:
+        return cells.cast(lists)
+    if not cells.str.contains('"', literal=True).any():
+        return cells.str.split(separator)
+    lines = cells.str.replace_all(r"[\r\n]", " ")
+    return pl.Series(
+        cells.name, [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines], lists
+    )
+
+
+@dataclass
+class Weighted(Preparation):
+    """Sets as unit vectors of TF-IDF weights. A row with no known token is left unlabelled."""
+
+    sets: Sets
+    vocabulary: list[str]
+    idf: np.ndarray
+
+    @property
+    def noun(self) -> str:
+        return self.sets.noun
+
+    @classmethod
+    def learn(cls, sets: Sets, tokens: Tokens) -> "Weighted":
+        counts, vocabulary = count_tokens(tokens)
+        frequency = np.bincount(counts.indices, minlength=len(vocabulary))
+        commonest = np.sort(np.argsort(-frequency, kind="stable")[:_MAX_VOCABULARY])
+        idf = np.log((1 + len(tokens)) / (1 + frequency[commonest])) + 1
+        return cls(sets.columns, sets, [vocabulary[at] for at in commonest], idf)
+
+    def encode(self, source: Source, names: list[str]) -> Rows:
+        return self.encode_rows(source, self.sets.encode(source, names))
+
+    def encode_rows(self, source: Source, rows: Rows) -> Rows:
+        vectors = self.vectors(rows.data)
+        known = np.diff(vectors.indptr) > 0
+        note_unlabelled(source, rows.spread_out(known, True), f"having no {self.noun} that the model knows")
+        tokens = [row for row, kept in zip(rows.data, known, strict=True) if kept]
+        return Rows(vectors[known], rows.spread_out(known, False), tokens=tokens)
+
+    def vectors(self, tokens: Tokens) -> Any:
+        vectors, _ = count_tokens(tokens, self.vocabulary)
+        vectors.data = (1 + np.log(vectors.data)) * self.idf[vectors.indices]
+        vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(vectors.indptr))
+        return vectors
+
+    def centers(self, estimator: Any) -> list[list[Any]]:
+        return [
+            [self.vocabulary[at] for at in np.argsort(-center, kind="stable")[:_CENTER_TOKENS] if center[at] > 0]
+            for center in estimator.cluster_centers_
+        ]
+
+    def distances(self, estimator: Any, data: Any, labels: np.ndarray) -> np.ndarray:
+        centers = estimator.cluster_centers_
+        row_of = np.repeat(np.arange(len(labels)), np.diff(data.indptr))
+        dots = np.bincount(row_of, data.data * centers[labels[row_of], data.indices], len(labels))
+        return np.asarray(np.maximum(1 - dots / np.maximum(np.linalg.norm(centers, axis=1), 1e-300)[labels], 0))
+
+
+def count_tokens(tokens: Tokens, vocabulary: list[str] | None = None) -> tuple[Any, list[str]]:
+    """A sparse matrix of how often each row has each token, and the tokens of its columns."""
+    if vocabulary is None:
+        vocabulary = sorted({token for row in tokens for token in row})
+    position = {token: at for at, token in enumerate(vocabulary)}
+    columns = np.array([position.get(token, -1) for row in tokens for token in row], dtype=np.int32)
+    rows = np.repeat(np.arange(len(tokens), dtype=np.int32), [len(row) for row in tokens])
+    known = columns >= 0
+    entries = (np.ones(known.sum()), (rows[known], columns[known]))
+    return sparse.csr_array(entries, shape=(len(tokens), len(vocabulary))), vocabulary
+
+
+def _own_column_of_transform(estimator: Any, data: Any, labels: np.ndarray) -> np.ndarray:
+    distances = np.empty(len(labels))
+    for start in range(0, len(labels), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        distances[block] = np.take_along_axis(estimator.transform(data[block]), labels[block, None], axis=1)[:, 0]
+    return distances

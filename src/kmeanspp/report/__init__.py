@@ -1,0 +1,1 @@
+"""Describing a finished clustering: profiles, quality, plots and the HTML page."""
