@@ -11,6 +11,7 @@ from typing import Any
 from kmeanspp.atomic import atomic_write
 from kmeanspp.cli import terminal
 from kmeanspp.cli.methods import Method, build_estimator, compare_k, note_choice
+from kmeanspp.cli.startup import import_scikit_learn
 from kmeanspp.files.messages import InputError, Notes, listed
 from kmeanspp.files.reading import read_tables
 from kmeanspp.files.sources import STANDARD_STREAM
@@ -88,6 +89,7 @@ def _cluster(method: Method, source: Source, prepared: Prepared) -> tuple[Outcom
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         with terminal.working("Choosing k" if method.needs_a_choice_of_k else "Starting"):
+            import_scikit_learn()
             estimator = build_estimator(method, source, prepared)
             if method.needs_a_choice_of_k:
                 choice = compare_k(method, prepared)
@@ -112,8 +114,9 @@ def _write(request: FitRequest, outcome: Outcome, profiles: Profiles | None, cho
     source, labelling = outcome.source, outcome.labelling
     if request.output is not None:
         with terminal.working("Writing", visible=request.output != STANDARD_STREAM):
-            used = outcome.prepared.preparation.columns
-            write_labelled(request.output, source.table, labelling.labels, labelling.distances, used, source.notes)
+            write_labelled(
+                request.output, source.table, labelling.labels, labelling.distances, source.used, source.notes
+            )
     if request.model is not None:
         outcome.model.save(request.model)
     if request.report is not None and profiles is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kmeanspp.cli import terminal
+from kmeanspp.cli.startup import import_scikit_learn
 from kmeanspp.estimators.saving import load
 from kmeanspp.files.messages import InputError, Notes, counted
 from kmeanspp.files.reading import read_tables
@@ -30,13 +31,15 @@ def run_predict(
         check_format(output)
     notes = Notes()
     with terminal.working("Labelling"):
+        import_scikit_learn()
         model = _as_model(load(path), path)
         model.estimator.set_params(n_jobs=n_jobs)
         table = read_tables(files, replace(reading, baskets=model.from_baskets), notes)
-        labelling = model.label(Source(table, notes, reading.decimal, model.marks))
+        source = Source(table, notes, reading.decimal, model.marks)
+        labelling = model.label(source)
     if output is not None:
         check_format(output, table)
-        write_labelled(output, table, labelling.labels, labelling.distances, model.columns_in(table), notes)
+        write_labelled(output, table, labelling.labels, labelling.distances, source.used, notes)
     terminal.print_notes(notes)
     if as_json:
         terminal.print_json(model, labelling)

@@ -214,7 +214,8 @@ def _rows_where_all(cells: pl.DataFrame, wanted: Sequence[str]) -> np.ndarray:
     """The rows whose stripped cells are those wanted. Each column is looked at only where the earlier ones match."""
     rows = np.arange(cells.height)
     for column, text in zip(cells, wanted, strict=True):
-        rows = rows[(column.gather(rows).str.strip_chars().fill_null("") == text).to_numpy()]
+        left = column if len(rows) == len(column) else column.gather(rows)
+        rows = rows[(left.str.strip_chars().fill_null("") == text).to_numpy()]
         if not len(rows):
             break
     return rows
@@ -250,7 +251,7 @@ def _summaries(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
     ends = sorted({int(rows[0]), *rows[-3:].tolist()})
     labelled = [row for row in ends if any(_SUMMARY_LABEL.fullmatch(cell) for cell in _stripped_row(cells, row)[:3])]
     candidates = labelled or [ends[-1]]
-    body = np.setdiff1d(rows, candidates, assume_unique=True)
+    body = np.delete(rows, np.searchsorted(rows, candidates))
     return [row for row in candidates if len(body) > 1 and _sums_up(cells, row, body, bool(labelled))]
 
 

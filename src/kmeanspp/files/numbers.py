@@ -137,15 +137,19 @@ def may_hold_numbers(cells: pl.Series) -> bool:
     return sample.str.contains(r"^\W*(?:[A-Z]{1,3}\W+)?\d.{0,40}$").sum() * 3 >= len(sample)
 
 
-def retyped(cells: pl.Series, *, trailing_zeros: bool = False) -> pl.Series:
+def retyped(cells: pl.Series, numbers: pl.Series | None = None) -> pl.Series:
     """A column of strings as numbers if that loses nothing: 007 and ids too long for a spreadsheet stay text.
 
-    With `trailing_zeros`, 1.50 may become 1.5.
+    For a column that has been read as `numbers`, only the values count: 1,50 becomes 1.5, and NA a gap.
     """
     if cells.dtype != pl.String or cells.null_count() == len(cells):
         return cells
     whole = r"-?(?:0|[1-9][0-9]{0,14})"
     if cells.str.contains(f"^{whole}$").all():
         return cells.cast(pl.Int64)
-    fraction = r"(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?" if trailing_zeros else r"(?:\.[0-9]{0,19}[1-9])?"
-    return cells.cast(pl.Float64) if cells.str.contains(f"^{whole}{fraction}$").all() else cells
+    if numbers is None:
+        is_exact = cells.str.contains(rf"^{whole}(?:\.[0-9]{{0,19}}[1-9])?$").all()
+        return cells.cast(pl.Float64) if is_exact else cells
+    plain = cells.str.contains(r"^\s*[-+]?[0-9.,' ]+(?:[eE][-+]?[0-9]+)?\s*$") & numbers.is_not_null()
+    is_code = cells.str.contains(r"^\s*(?:0[0-9]|[0-9]{16,}\s*$)").any()
+    return numbers if is_missing(cells.filter(~plain)).all() and not is_code else cells

@@ -45,7 +45,7 @@ def _unpack(data: bytes, name: str) -> bytes:
 
 def to_utf8(data: bytes, name: str, encoding: str | None, notes: Notes) -> bytes:
     """Text in any encoding as UTF-8 with no byte-order mark."""
-    used = encoding or chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=True)["encoding"]
+    used = encoding or chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=False)["encoding"]
     if used is None:
         raise InputError(f"{name} is not text, a workbook, Parquet or .npy. Save it as CSV, or give --encoding.")
     try:

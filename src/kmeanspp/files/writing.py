@@ -4,7 +4,7 @@ import gzip
 import io
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any, cast
@@ -64,16 +64,19 @@ def check_format(path: str, table: Table | None = None) -> None:
 
 
 def write_labelled(
-    path: str, table: Table, labels: np.ndarray, distances: np.ndarray, measures: Collection[str], notes: Notes
+    path: str, table: Table, labels: np.ndarray, distances: np.ndarray, numbers: Mapping[str, pl.Series], notes: Notes
 ) -> None:
-    """Write every row as it was read, with its cluster and distance, which are empty where the label is -1."""
+    """Write every row as it was read, with its cluster and distance, which are empty where the label is -1.
+
+    `numbers` are the columns that were read as numbers, for the formats that tell numbers from text.
+    """
     names = distinct_names(["cluster", "distance"], taken=table.cells.columns)
     if names != ["cluster", "distance"]:
         notes.add(f"Named the new columns {names[0]} and {names[1]}, to keep the input's own.")
     suffix = ".csv" if path == STANDARD_STREAM else extension(path)
     cells = table.cells
     if not table.typed and suffix not in (".csv", ".tsv", ".txt", ".npy"):
-        cells = pl.DataFrame([retyped(column, trailing_zeros=column.name in measures) for column in cells])
+        cells = pl.DataFrame([retyped(column, numbers.get(column.name)) for column in cells])
     unlabelled = pl.Series(labels < 0)
     cells = cells.with_columns(
         pl.Series(names[0], labels, pl.Int32).set(unlabelled, None),

@@ -73,7 +73,7 @@ class Model(Saveable):
 
     def label(self, source: Source) -> Labelling:
         """Prepare and label a table."""
-        rows = self.preparation.encode(source, self.columns_in(source.table))
+        rows = self.preparation.encode(source, self._columns_in(source.table))
         labels = self.estimator.predict(rows.data) if rows.usable.any() else np.zeros(0, dtype=np.int32)
         return self.labelling(source, rows, labels)
 
@@ -84,7 +84,7 @@ class Model(Saveable):
             source.notes.add(f"Left {counted(apart, 'row')} unlabelled as belonging to no cluster.")
         return Labelling(rows.spread_out(labels, -1), rows.spread_out(np.where(labels < 0, np.nan, distances), np.nan))
 
-    def columns_in(self, table: Table) -> list[str]:
+    def _columns_in(self, table: Table) -> list[str]:
         """The table's names for the columns that the model needs."""
         wanted, present = self.preparation.columns, table.cells.columns
         if self.from_baskets or (len(present) == len(wanted) == 1 and not table.named):

@@ -27,6 +27,7 @@ class Source:
         self.table = table
         self.notes = notes
         self.marks: dict[str, str] = {}
+        self.used: dict[str, pl.Series] = {}
         self._decimal = decimal
         self._learnt = learnt or {}
         self._readings: dict[str, Readings] = {}
@@ -45,6 +46,7 @@ class Source:
     def numbers(self, names: Sequence[str]) -> pl.DataFrame:
         """Columns as floats for use. Stray cells become gaps, with a note; an ambiguous number is an error."""
         columns = [self._settled(name) for name in names]
+        self.used.update(zip(names, columns, strict=True))
         if commas := [name for name in names if self.marks.get(name) == ","]:
             self.notes.add(f"Read the comma as the decimal mark in {counted(len(commas), 'column')}.", "--decimal")
         return pl.DataFrame(columns)

@@ -1,0 +1,30 @@
+"""Starting scikit-learn in a third of the usual time."""
+
+import importlib
+import importlib.util
+import sys
+from types import ModuleType
+from typing import Any
+
+# scikit-learn imports these at once, though its estimator conventions use neither. They take longer than a small fit.
+_SELDOM_NEEDED = ("scipy.stats", "pandas")
+
+
+class _Deferred(ModuleType):
+    """Stands for a module, which is imported if anything in it is used."""
+
+    def __getattr__(self, attribute: str) -> Any:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(importlib.import_module(self.__name__), attribute)
+
+
+def import_scikit_learn() -> None:
+    names = [name for name in _SELDOM_NEEDED if name not in sys.modules and importlib.util.find_spec(name)]
+    sys.modules.update({name: _Deferred(name) for name in names})
+    try:
+        importlib.import_module("sklearn.base")
+    finally:
+        for name in names:
+            if isinstance(sys.modules.get(name), _Deferred):
+                del sys.modules[name]
