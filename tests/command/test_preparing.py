@@ -83,6 +83,7 @@ def test_a_stray_cell_is_a_gap_that_the_user_is_told_of(read, n_rows):
         ("x", ["31.01.2024", "1.2.2024"] * 30, Role.DATE),
         ("x", ["Thu Apr 09 01:31:50 +0000 2015", "2024-01-31T10:00:00Z", "31 Jan 2024"] * 20, Role.DATE),
         ("order_date", random.integers(45000, 45400, N), Role.DATE),
+        ("x", [f"{7 * at} Elm" for at in range(N)], Role.TEXT),
         ("x", ["red", "blue"] * 30, Role.TEXT),
         ("income", np.sort(random.integers(15, 138, N)), Role.MEASURE),
         ("income", np.sort(random.choice(90_000, N, replace=False)), Role.MEASURE),

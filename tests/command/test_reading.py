@@ -66,6 +66,12 @@ AS_SAVED = {
     "totals": CLEAN + f"Total,,{TOTALS}\n",
     "bare totals": CLEAN + f",,{TOTALS}\n",
     "totals first": "\n".join([LINES[0], f"Grand total,,{TOTALS}", *LINES[1:]]),
+    "subtotals": "\n".join(
+        [*LINES[:3], "Subtotal,,32650.5,0.75", *LINES[3:], "Subtotal,,27855.25,8.25", f"Total,,{TOTALS}"]
+    ),
+    "averages": CLEAN + "Average,,10084,1.5\n",
+    "title as wide as the table": "Sales,2024,Prepared by,Ann\n\n" + CLEAN,
+    "each line in quotes": "\n".join(f'"{line}"' for line in LINES),
     "totals and footnote": CLEAN + f"\nSumme,,{TOTALS}\n\nSource: the sales office\n",
     "empty rows": "\n\n" + CLEAN.replace("003", "\n,,,\n  \n003") + ",,,\n\n",
     "spaces": CLEAN.replace(",", " , "),
@@ -104,6 +110,7 @@ def test_no_row_is_skipped_silently(read, way, words):
 
 def test_a_row_named_total_that_is_no_total_is_kept(read):
     assert read(CLEAN + "007,Total,5000,1.5\n").table.cells.height == 7
+    assert read("grade,x\nAverage,2\nPoor,1\nGood,3\nAverage,2\n").table.cells.height == 4
     assert read(AS_SAVED["totals"], keep_totals=True).table.cells.height == 7
 
 
@@ -134,6 +141,7 @@ def test_rows_keep_their_numbers_in_the_file(read):
         ("value\n1,5\n2,25\n3,75\n", ["value"], 3),
         ("value\n1\n", ["value"], 1),
         ("  1.5   2.0\n 10.25  3.0\n 7.0 1e-3\n", ["column_1", "column_2"], 3),
+        ("*,^a$\n1,2\n4,3\n", ["[*]", "[^a$]"], 2),
         ("x^2,y\n1,2\n4,3\n", ["x^2", "y"], 2),
         ("kind,remark\ngood,it works very well\nbad,it broke at once\n", ["kind", "remark"], 2),
         ("good,it works very well indeed\nbad,it broke at once\ngood,fine\n", ["column_1", "column_2"], 3),
@@ -205,6 +213,7 @@ FLAT = {"id": [2**60 + 1, 2**60 + 3], "x": [1.5, 2], "user.age": [30, 41]}
         "\r\n\r\n".join(map(json.dumps, RECORDS)),
         json.dumps({"count": 2, "results": RECORDS}),
         json.dumps(FLAT),
+        json.dumps([list(FLAT), *zip(*FLAT.values(), strict=True)]),
         json.dumps({name: dict(enumerate(cells)) for name, cells in FLAT.items()}),
         json.dumps({"columns": list(FLAT), "data": list(zip(*FLAT.values(), strict=True))}),
     ],
@@ -292,6 +301,7 @@ BAD_FILES = {
     "separators only": ("data.csv", ",,\n,,\n", "no rows"),
     "long row": ("data.csv", "a,b\n1,2\n3,4,5\n6,7\n", "row 3 has 3 cells where 2"),
     "decimal commas between commas": ("data.csv", "a,b\n1,5,2,5\n3,5,4,5\n", "row 2 has 4 cells where 2"),
+    "web page": ("data.xls", "<html><table></table></html>", "web page"),
     "binary": ("data.csv", bytes(range(256)) * 9, "is not text"),
     "cut gzip": ("data.csv.gz", gzip.compress(CLEAN.encode())[:-20], "incomplete gzip"),
     "cut workbook": ("data.xlsx", workbook(Data=ROWS)[:-200], "is damaged"),

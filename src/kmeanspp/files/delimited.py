@@ -15,6 +15,7 @@ from kmeanspp.files.messages import InputError, Notes, counted
 from kmeanspp.files.numbers import first_true
 from kmeanspp.files.splitting import split_leniently, split_lines, split_strictly
 from kmeanspp.files.table import Origin, ReadOptions, Table, numbered_names
+from kmeanspp.files.trimming import trim
 
 BASKET_COLUMN = "basket"
 _SAMPLE_BYTES = 2**19
@@ -34,6 +35,11 @@ def read_delimited(data: bytes, name: str, extension: str, options: ReadOptions,
         data = re.sub(rb"[ \t]+", b" ", re.sub(rb"(?m)^[ \t]+|[ \t]++(?=\r?$)", b"", data))
         head, options = _head(data, name), replace(options, separator=" ")
     shape, sample = find_dialect(head, extension, options)
+    if shape == "lines" and all(_unquoted(row[0]) != row[0] for row in sample.filled):
+        # A spreadsheet that took each line for one cell has put quotes around it.
+        inner = "\n".join(_read_lines(data, 0, quoted=True).to_series()).encode()
+        if (found := find_dialect(_head(inner, name), "", options))[0] == "table":
+            data, (shape, sample) = inner, found
     if shape == "baskets":
         return _read_baskets(data, name, sample, options, notes)
     check_shape(name, 0, sample.width)
@@ -48,7 +54,7 @@ def read_delimited(data: bytes, name: str, extension: str, options: ReadOptions,
         grid = _read_grid(data, name, sample, start, notes)
     grid.columns = layout.column_names(name, sample.rows, start, grid.width, notes)
     origin = Origin(name, np.arange(grid.height) + start.data + 1)
-    grid, origin = layout.trim(grid, origin, options.keep_totals, notes)
+    grid, origin = trim(grid, origin, options.keep_totals, notes)
     return Table(grid, [origin], typed=False, separator=sample.separator, named=start.header is not None)
 
 
@@ -85,7 +91,7 @@ def _read_baskets(data: bytes, name: str, sample: Sample, options: ReadOptions, 
         notes.add(f"Took the first row of {name} for a header.", "--no-header")
     texts = split_lines(data.decode()).rename(BASKET_COLUMN).slice(skip)
     lines = texts.set(texts.str.strip_chars(sample.separator) == "", None).to_frame()
-    cells, origin = layout.trim(lines, Origin(name, np.arange(lines.height) + skip + 1), True, notes)
+    cells, origin = trim(lines, Origin(name, np.arange(lines.height) + skip + 1), True, notes)
     return Table(cells, [origin], typed=False, separator=sample.separator, named=False, baskets=True)
 
 

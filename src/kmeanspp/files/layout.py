@@ -1,18 +1,14 @@
-"""Finding the table in a grid of cells: below titles and the header, above totals and footnotes."""
+"""Finding where the table begins in a grid of cells: below any titles, header and units."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-import numpy as np
-import polars as pl
-
-from kmeanspp.files.messages import Notes, counted, listed, quoted
-from kmeanspp.files.numbers import MISSING, numbers_among, read_numbers
-from kmeanspp.files.table import Origin, distinct_names, numbered_names
+from kmeanspp.files.messages import Notes, counted, quoted
+from kmeanspp.files.numbers import MISSING, numbers_among
+from kmeanspp.files.table import numbered_names, usable_names
 
 Row = Sequence[str]
 
@@ -22,11 +18,6 @@ _MISSING = frozenset(MISSING)
 _USUAL_NAME = re.compile(
     r"(?i)(?:\w+[ _])?(?:id|text|title|name|label|category|date|comment|review|message|tweet|body|content|description"
     r"|sentence|question|answer|response|feedback|headline|query|keyword|item|tag)s?"
-)
-_AVERAGE = "average|avg|mean|mittelwert|moyenne"
-_SUMMARY_LABEL = re.compile(
-    r"(?i)\W*(?:\w+ )?(?:(?:sub)?totals?|totale|totaal|sum|summe|suma|somme|gesamt\w*|insgesamt"
-    rf"|итого|всего|合计|总计|合計|총계|합계|{_AVERAGE})(?:\W+\w+){{0,2}}\W*"
 )
 
 
@@ -47,6 +38,7 @@ def find_start(rows: Sequence[Row], header: bool | None, *, header_is_usual: boo
     sample = _Sample([rows[at] for at in filled])
     first = sample.first_full()
     if sample.numeric_columns:
+        first = sample.header_after_gap(filled) or first
         first_data = next((at for at in range(first, len(filled)) if sample.is_data(at)), first + 1)
         above = [at for at in range(first, first_data) if sample.could_name_columns(at)]
         if not above and first and sum(map(bool, sample.rows[first - 1])) > 1 and sample.could_name_columns(first - 1):
@@ -56,9 +48,7 @@ def find_start(rows: Sequence[Row], header: bool | None, *, header_is_usual: boo
         if best is not None and header is not False:
             below = best + 1 + (best + 1 < first_data and sample.is_units(best + 1))
             return Start(filled[best], filled[below - 1] + 1)
-    elif header is None:
-        header = sample.names_texts(first, header_is_usual)
-    if header:
+    if header or (header is None and not sample.numeric_columns and sample.names_texts(first, header_is_usual)):
         return Start(filled[first], filled[first] + 1)
     # With no header to mark the start, a sparse row is a title only if it holds no number and is set apart.
     set_apart = sample.numeric_columns or filled[first] > filled[0] + first or sample.rows[0][0].startswith("#")
@@ -97,6 +87,14 @@ class _Sample:
                 return at
             if usual == 2 and not row[0] and self._is_word(row[1]):  # the header of an index and one column
                 return at
+        return 0
+
+    def header_after_gap(self, positions: Sequence[int]) -> int:
+        """The last row near the top that follows an empty one and names every column of numbers, or else 0."""
+        for at in range(min(30, len(self.rows) // 2), 0, -1):
+            names_all = self._numeric_cells(at)[1] == len(self.numeric_columns)
+            if positions[at] > positions[at - 1] + 1 and names_all and not self.is_data(at):
+                return 0 if self.rows[at] in self.rows[:at] else at
         return 0
 
     def is_data(self, at: int) -> bool:
@@ -174,106 +172,4 @@ def column_names(name: str, rows: Sequence[Row], start: Start, width: int, notes
         notes.add(f"Found no header in {name}, so its first row is data.", "--header")
         return numbered_names(width)
     header = [*rows[start.header], *[""] * width]
-    given = [cell or number for cell, number in zip(header, numbered_names(width), strict=False)]
-    names = distinct_names(given)
-    if renamed := [new for old, new in zip(given, names, strict=True) if old != new]:
-        notes.add(f"Numbered the repeated column names of {name}: {listed(renamed)}.")
-    return names
-
-
-def trim(cells: pl.DataFrame, origin: Origin, keep_totals: bool, notes: Notes) -> tuple[pl.DataFrame, Origin]:
-    """Drop what is not data from a grid of strings, and say so: empty rows and columns, repeated headers, totals."""
-    nameless = set(numbered_names(cells.width))
-    cells = cells.drop(column.name for column in cells if column.name in nameless and _is_blank(column).all())
-    if cells.is_empty():
-        return cells, origin
-    empty = _rows_where_all(cells, [""] * cells.width)
-    keep = np.ones(cells.height, dtype=bool)
-    keep[empty] = False
-    if inner := int((empty < cells.height - keep[::-1].argmax()).sum()):
-        notes.add(f"Skipped {counted(inner, 'empty row')} in {origin.name}.")
-    if cells.width > 1 and len(headers := _rows_where_all(cells, cells.columns)):
-        keep[headers] = False
-        notes.add(f"Skipped {counted(len(headers), 'repeat')} of the header in {origin.name}.")
-    for row in _footnotes(cells, keep):
-        keep[row] = False
-        notes.add(f"Skipped the footnote {quoted(cells[row, 0])} in {origin.name}, row {origin.row_numbers[row]}.")
-    for row in [] if keep_totals else _summaries(cells, keep):
-        keep[row] = False
-        notes.add(f"Skipped the totals in {origin.name}, row {origin.row_numbers[row]}.", "--keep-totals")
-    if keep.all():
-        return cells, origin
-    return cells.filter(keep), Origin(origin.name, origin.row_numbers[keep])
-
-
-def _is_blank(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().fill_null("") == ""
-
-
-def _rows_where_all(cells: pl.DataFrame, wanted: Sequence[str]) -> np.ndarray:
-    """The rows whose stripped cells are those wanted. Each column is looked at only where the earlier ones match."""
-    rows = np.arange(cells.height)
-    for column, text in zip(cells, wanted, strict=True):
-        left = column if len(rows) == len(column) else column.gather(rows)
-        rows = rows[(left.str.strip_chars().fill_null("") == text).to_numpy()]
-        if not len(rows):
-            break
-    return rows
-
-
-def _stripped_row(cells: pl.DataFrame, row: int) -> list[str]:
-    return [(cell or "").strip() for cell in cells.row(row)]
-
-
-def _footnotes(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
-    """The last rows with words in their first cell only, if an empty row or a column of numbers sets them apart."""
-    lone: list[int] = []
-    for row in np.flatnonzero(keep)[:0:-1][:20].tolist():
-        first, *rest = _stripped_row(cells, row)
-        if any(rest) or numbers_among([first]) or not rest:
-            break
-        lone.insert(0, row)
-    if not lone:
-        return []
-    above = [cell or "" for cell in cells[: lone[0], 0].head(SAMPLE_ROWS)]
-    below_numbers = len(numbers_among(above)) * 2 > len(set(above))
-    for at, row in enumerate(lone):
-        if below_numbers or not keep[row - 1] or re.match(r"(?i)[*#(©]|sources?\b|notes?\b", cells[row, 0]):
-            return lone[at:]
-    return []
-
-
-def _summaries(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
-    """The rows of totals or averages: labelled ones at either end, and a last row that adds up the rest."""
-    rows = np.flatnonzero(keep)
-    if len(rows) < 3:
-        return []
-    ends = sorted({int(rows[0]), *rows[-3:].tolist()})
-    labelled = [row for row in ends if any(_SUMMARY_LABEL.fullmatch(cell) for cell in _stripped_row(cells, row)[:3])]
-    candidates = labelled or [ends[-1]]
-    body = np.delete(rows, np.searchsorted(rows, candidates))
-    return [row for row in candidates if len(body) > 1 and _sums_up(cells, row, body, bool(labelled))]
-
-
-def _sums_up(cells: pl.DataFrame, row: int, body: np.ndarray, labelled: bool) -> bool:
-    written = _stripped_row(cells, row)[:_SAMPLE_COLUMNS]
-    numbers = numbers_among(written)
-    columns = [column for column, cell in enumerate(written) if numbers.get(cell)]
-    is_average = labelled and any(re.search(f"(?i){_AVERAGE}", cell) for cell in written[:3])
-    matches = misses = 0
-    for column in columns:
-        # A bare total has to show itself in a sample first, which saves reading a long file's numbers twice.
-        for rows in (body,) if labelled or len(body) <= SAMPLE_ROWS else (body[:SAMPLE_ROWS], body):
-            readings = read_numbers(cells.to_series(column).gather(np.append(rows, row)))
-            values = readings.values(readings.mark).to_numpy()
-            others, value = values[:-1][~np.isnan(values[:-1])], values[-1]
-            if not labelled and abs(value) <= np.abs(others).max(initial=0):
-                break
-        expected = others.sum() / max(len(others), 1) if is_average else others.sum()
-        found = math.isclose(value, expected, rel_tol=0.02 if labelled else 1e-4)
-        matches, misses = matches + found, misses + (not found)
-        if not labelled and misses > matches + 2:
-            return False
-    if labelled:
-        return matches > 0 and matches * 3 >= misses
-    return matches > misses and len(body) * matches >= 8
+    return usable_names(header[:width], name, notes)

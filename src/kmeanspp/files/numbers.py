@@ -16,7 +16,11 @@ MISSING = [
 ]
 
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|INR|Rs\.?)"
-_UNIT = r"(?:\p{Sc}|%|‰|°?\p{L}{1,8}[23]?(?:/\p{L}{1,3}[23]?)?\.?|°)"
+_UNIT = (
+    r"(?:[%‰°\p{Sc}]|(?i:°[cf]|[μmck]?[mgl][23]?|t|in|ft|mi|sq\.? ?ft|lbs?|oz|cc|ha|[mk]?[svaw]|sec|mins?|h|hrs?"
+    r"|hours?|days?|weeks?|months?|y|yrs?|years?|[km]?wh|[kmgt]b|[kmg]?hz|kcal|mph|km/[hl]|m/s|b?hp|bpm|k|pcs"
+    r"|usd|eur|gbp|chf|kr|zł|kč|\p{Cyrillic}{1,3}|元|円|원)\.?)"
+)
 _PARTS = (
     rf"^(?P<open>\()?(?P<sign>[-+])? ?(?P<prefix>{_CURRENCY})? ?(?P<inner_sign>-)?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?P<exponent>[eE][-+]?[0-9]+)?"

@@ -14,7 +14,7 @@ from kmeanspp.files.limits import MAX_CELL_BYTES, cell_too_long, check_shape
 from kmeanspp.files.messages import InputError, Notes, listed
 from kmeanspp.files.records import read_records
 from kmeanspp.files.sources import display_name, extension, read_bytes, to_utf8
-from kmeanspp.files.table import ReadOptions, Table, as_text, numbered_names
+from kmeanspp.files.table import ReadOptions, Table, as_text, numbered_names, usable_names
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")
@@ -46,7 +46,7 @@ def _read_by_content(path: str, name: str, options: ReadOptions, notes: Notes) -
     if data.startswith(b"\x93NUMPY"):
         return _read_matrix(io.BytesIO(data), name)
     if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
-        return _read_parquet(data, name)
+        return _read_parquet(data, name, notes)
     if data.startswith(_WORKBOOK_MAGIC):
         from kmeanspp.files.workbook import read_workbook
 
@@ -56,6 +56,8 @@ def _read_by_content(path: str, name: str, options: ReadOptions, notes: Notes) -
         data = re.sub(rb"\A```\w*", b"", data).rstrip().removesuffix(b"```")
     if not re.search(rb"\S", data):
         raise InputError(f"{name} is empty. Check that it was saved in full.")
+    if re.match(rb"(?i)\s*<(?:!doctype |html|\?xml )", data):
+        raise InputError(f"{name} is a web page or XML. Open it in a spreadsheet, and save it as xlsx or CSV.")
     if suffix in _JSON_EXTENSIONS or (suffix not in (".csv", ".tsv") and _JSON_START.match(data)):
         return read_records(data, name, notes)
     return read_delimited(data, name, suffix, options, notes)
@@ -81,13 +83,15 @@ def matrix_table(matrix: np.ndarray, name: str) -> Table:
     return Table.of(pl.DataFrame(cells), name, named=False, matrix=matrix)
 
 
-def _read_parquet(data: bytes, name: str) -> Table:
+def _read_parquet(data: bytes, name: str, notes: Notes) -> Table:
     try:
         scan = pl.scan_parquet(io.BytesIO(data))
         check_shape(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-        return Table.of(scan.collect(), name)
+        cells = scan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{name} is damaged or is not a Parquet file. Export it again.") from error
+    cells.columns = usable_names(cells.columns, name, notes)
+    return Table.of(cells, name)
 
 
 def _join(tables: Sequence[Table], notes: Notes) -> Table:

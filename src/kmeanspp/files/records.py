@@ -9,7 +9,7 @@ import polars as pl
 
 from kmeanspp.files.limits import check_shape
 from kmeanspp.files.messages import InputError, Notes, quoted
-from kmeanspp.files.table import Table, distinct_names, numbered_names
+from kmeanspp.files.table import Table, numbered_names, usable_names
 
 
 def read_records(data: bytes, name: str, notes: Notes) -> Table:
@@ -52,13 +52,23 @@ def _tabulate(content: Any, name: str, notes: Notes) -> Table:
         content = _records_in(content, name, notes)
     if not isinstance(content, list):
         raise InputError(f"{name} holds one value, not a list of records. Save it as an array or as JSON Lines.")
+    if (
+        len(content) > 1
+        and all(isinstance(row, list) for row in content)
+        and _is_words(content[0])
+        and not _is_words(content[1])
+    ):
+        header = usable_names(content[0], name, notes)
+        content = [
+            dict(zip(header + numbered_names(len(row))[len(header) :], row, strict=False)) for row in content[1:]
+        ]
     named = all(isinstance(record, dict) for record in content)
     if not named:
         content = [_as_record(value) for value in content]
     records = [_flattened(record) for record in content]
     keys = list({key: None for record in records for key in record})
     check_shape(name, len(records), len(keys))
-    names = distinct_names([key.strip() for key in keys])
+    names = usable_names(keys, name, notes)
     columns = [_column(title, [record.get(key) for record in records]) for title, key in zip(names, keys, strict=True)]
     return Table.of(pl.DataFrame(columns), name, named=named)
 
@@ -86,10 +96,14 @@ def _records_in(content: dict[str, Any], name: str, notes: Notes) -> list[Any]:
     return lists[key]
 
 
+def _is_words(items: list[Any]) -> bool:
+    return all(isinstance(item, str) for item in items)
+
+
 def _as_record(value: Any) -> dict[str, Any]:
     if isinstance(value, dict):
         return value
-    if isinstance(value, list) and not all(isinstance(item, str) for item in value):
+    if isinstance(value, list) and not _is_words(value):
         return dict(zip(numbered_names(len(value)), value, strict=True))
     return {"column_1": value}
 

@@ -15,6 +15,7 @@ from kmeanspp.files.limits import MAX_SHEET_CELLS, check_unpacked_size
 from kmeanspp.files.messages import InputError, Notes, listed, quoted
 from kmeanspp.files.numbers import retyped
 from kmeanspp.files.table import Origin, ReadOptions, Table, numbered_names
+from kmeanspp.files.trimming import trim
 
 
 def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) -> Table:
@@ -38,7 +39,7 @@ def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) ->
     start = layout.find_start(first_rows, header, header_is_usual=True)
     grid = grid.slice(start.data)
     grid.columns = layout.column_names(name, first_rows, start, grid.width, notes)
-    grid, origin = layout.trim(grid, Origin(name, np.arange(grid.height) + start.data + 1), options.keep_totals, notes)
+    grid, origin = trim(grid, Origin(name, np.arange(grid.height) + start.data + 1), options.keep_totals, notes)
     return Table(pl.DataFrame([_with_type(column) for column in grid]), [origin], named=start.header is not None)
 
 

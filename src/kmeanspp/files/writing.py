@@ -17,7 +17,7 @@ from kmeanspp.atomic import atomic_write
 from kmeanspp.files.messages import InputError, Notes, listed
 from kmeanspp.files.numbers import first_true, retyped
 from kmeanspp.files.sources import STANDARD_STREAM, extension
-from kmeanspp.files.table import Table, as_text, distinct_names
+from kmeanspp.files.table import Table, as_text, distinct_names, with_bytes_in_hex
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 
@@ -106,6 +106,10 @@ def _flat(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.with_columns(as_text(column) for column in cells.select(foreign))
 
 
+def _hexed(cells: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([with_bytes_in_hex(column) for column in cells])
+
+
 def _write_sheet(cells: pl.DataFrame, stream: IO[bytes]) -> None:
     import xlsxwriter
 
@@ -152,8 +156,8 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {
     ".txt": _write_tabs,
     ".xlsx": _write_sheet,
     ".parquet": lambda cells, stream: cells.write_parquet(stream),
-    ".json": lambda cells, stream: cells.write_json(cast(io.IOBase, stream)),
-    ".jsonl": lambda cells, stream: cells.write_ndjson(stream),
-    ".ndjson": lambda cells, stream: cells.write_ndjson(stream),
+    ".json": lambda cells, stream: _hexed(cells).write_json(cast(io.IOBase, stream)),
+    ".jsonl": lambda cells, stream: _hexed(cells).write_ndjson(stream),
+    ".ndjson": lambda cells, stream: _hexed(cells).write_ndjson(stream),
     ".npy": lambda cells, stream: np.save(stream, cells.to_series(-2).fill_null(-1).to_numpy()),
 }

@@ -55,7 +55,7 @@ _DATE = (
     r"(?i)^\s*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{4}}-\d\d|\d\d?:\d\d"
     rf"|\d\d?[ -]{_MONTH}[ ,-]+\d{{2,4}}|{_MONTH} \d+,?)"
-    r"(?:[\d\sT:.,+Z-]|[ap]m|utc|gmt)*$"
+    r"(?:[\sT:,-](?:[\d\sT:.,+Z-]|[ap]m|utc|gmt)*)?$"
 )
 _MOST_RATING_LEVELS = 6
 
@@ -160,7 +160,7 @@ def _role_of_whole_numbers(cells: pl.Series, values: np.ndarray, words: list[str
 def _role_of_distinct_numbers(values: np.ndarray, last_word: str) -> Role | None:
     """Whether whole numbers, none repeated, only tell the rows apart. Being sorted is no sign of it."""
     low, high, count = values.min(), values.max(), len(values)
-    if low <= 1 and count > 2 and (np.diff(values) == 1).all():
+    if low <= 1 and (count >= 10 or last_word.isdigit()) and (np.diff(values) == 1).all():
         return Role.ROW_NUMBER
     if last_word in _KEY_WORDS or (last_word.endswith("id") and not _WORDS_ENDING_IN_ID.search(last_word)):
         return Role.ID

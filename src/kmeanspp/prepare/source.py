@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from kmeanspp.files.messages import InputError, Notes, counted, quoted
-from kmeanspp.files.numbers import Readings, may_hold_numbers, read_numbers
+from kmeanspp.files.numbers import Readings, first_true, may_hold_numbers, read_numbers
 from kmeanspp.files.table import Table, as_text
 
 
@@ -47,6 +47,13 @@ class Source:
         """Columns as floats for use. Stray cells become gaps, with a note; an ambiguous number is an error."""
         columns = [self._settled(name) for name in names]
         self.used.update(zip(names, columns, strict=True))
+        if grouped := [
+            (name, row) for name in names if (row := self._first_comma_taken_for_thousands(name)) is not None
+        ]:
+            name, row = grouped[0]
+            self.notes.add(
+                f"Read {quoted(self.table.cells[row, name])} in {name} as {self.used[name][row]:g}.", "--decimal"
+            )
         if commas := [name for name in names if self.marks.get(name) == ","]:
             self.notes.add(f"Read the comma as the decimal mark in {counted(len(commas), 'column')}.", "--decimal")
         return pl.DataFrame(columns)
@@ -67,6 +74,13 @@ class Source:
             others = f", like {len(strays) - 1:,} more in that column" if len(strays) > 1 else ""
             self.notes.add(f"{self.describe_cell(strays[0], name)}, which is not a number{others}. Took it for a gap.")
         return readings.values(mark)
+
+    def _first_comma_taken_for_thousands(self, name: str) -> int | None:
+        """A cell such as 1,234 that nothing in its own column explains."""
+        readings = self.readings(name)
+        if self._decimal or readings.mark or self.marks.get(name) != ".":
+            return None
+        return first_true(readings.with_point.abs() > readings.with_comma.abs())
 
     def _mark(self, name: str) -> str | None:
         readings = self.readings(name)
