@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kmeanspp.estimators.functions import k_means as k_means
     from kmeanspp.estimators.functions import kmeans_plusplus as kmeans_plusplus
+    from kmeanspp.estimators.jaccard import JaccardKMeans as JaccardKMeans
     from kmeanspp.estimators.kmeans import KMeans as KMeans
     from kmeanspp.estimators.saving import load as load
 
@@ -13,6 +14,7 @@ __version__ = "0.1.0"
 
 # Each name is imported when first used, so that the command can start without Numba or scikit-learn.
 _HOMES = {
+    "JaccardKMeans": "jaccard",
     "KMeans": "kmeans",
     "k_means": "functions",
     "kmeans_plusplus": "functions",

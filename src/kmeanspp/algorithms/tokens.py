@@ -1,0 +1,96 @@
+"""Turning short texts into tokens."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, TypeAlias
+
+Tokenizer: TypeAlias = str | Callable[[str], Iterable[Any]] | None
+
+# Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, and Chinese characters.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+)
+_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
+_LINK = re.compile(
+    rf"""(?: https?: | ftp:// | (?<![a-z0-9]) www\.
+           | (?<![a-z0-9.-]) [a-z0-9.-]+ \.[a-z]{{2,3}}/  # A bare host, as in bit.ly/x.
+         ) [^\s{_UNSPACED}]*""",
+    re.VERBOSE,
+)
+_NAME = re.compile(rf"@(?<![a-z0-9]@)(?:[^\W{_UNSPACED}]+|\w+)")
+# Contractions shorten stop words, and would otherwise leave a stray "s" or "t" for unrelated texts to share.
+_CONTRACTION = re.compile(r"\b[a-z]+n't\b|(?<=\w)'(?:s|m|d|re|ve|ll)\b")
+_FIRST_EMOJI = 0x2600
+
+
+class _Spacing(dict[int, str]):
+    """A table for `str.translate` that keeps words, sets emoji apart and turns all else into spaces."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        category = unicodedata.category(character)
+        if (category == "Cf" and character != "\u200b") or "VARIATION SELECTOR" in unicodedata.name(character, ""):
+            spaced = ""  # Invisible, and no break between words.
+        elif category[0] in "LNM" and category != "Me":
+            spaced = character
+        else:
+            emoji = category == "So" and code >= _FIRST_EMOJI and character not in "\ufffc\ufffd"
+            spaced = f" {character} " if emoji else " "
+        self[code] = spaced
+        return spaced
+
+
+_SPACING = _Spacing()
+
+
+@cache
+def _stop_words() -> frozenset[str]:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return frozenset({*ENGLISH_STOP_WORDS, "rt"})
+
+
+def words(text: str) -> list[str]:
+    """The default tokens of a text, in order and with repeats.
+
+    >>> words("RT @ann: It's #Boston's marathon &amp; more! http://t.co/x")
+    ['boston', 'marathon']
+    """
+    if "&" in text:
+        text = html.unescape(text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
+    text = text.casefold()
+    # Most texts need none of the patterns, and looking for a character is much quicker.
+    if "/" in text or "http" in text or "www." in text:
+        text = _LINK.sub(" ", text)
+    if "@" in text:
+        text = _NAME.sub(" ", text)
+    if "'" in text:
+        text = _CONTRACTION.sub(" ", text)
+    text, pairs, stop_words = text.translate(_SPACING), [], _stop_words()
+    if not text.isascii():
+        pieces = _UNSPACED_RUN.split(text)
+        text = " ".join(pieces[::2])
+        for run in pieces[1::2]:
+            pairs += map(str.__add__, run, run[1:]) if len(run) > 1 else run
+    return [word for word in text.split() if word not in stop_words] + pairs
+
+
+def splitter(tokenizer: Tokenizer) -> Callable[[str], Iterable[Any]]:
+    """The function that a `tokenizer` parameter stands for."""
+    if callable(tokenizer):
+        return tokenizer
+    if tokenizer not in (None, "whitespace"):
+        raise ValueError(f"tokenizer must be None, 'whitespace' or a function, not {tokenizer!r}.")
+    return words if tokenizer is None else str.split
+
+
+def tokenize(texts: Iterable[str], tokenizer: Tokenizer = None) -> list[list[str]]:
+    """The tokens of each text, as `JaccardKMeans` finds them, with repeats."""
+    split = splitter(tokenizer)
+    return [list(split(text)) for text in texts]
