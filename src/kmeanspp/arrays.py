@@ -10,6 +10,11 @@ Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Labels: TypeAlias = NDArray[np.int32]
 
+# Kernels take an empty array where Python would take None.
+NO_FLOATS: Floats = np.empty(0)
+NO_INDICES: Indices = np.empty(0, np.intp)
+NO_LABELS: Labels = np.empty(0, np.int32)
+
 
 def read_only(array: Array) -> Array:
     """A plain read-only view. Numba would compile a kernel once for writable input and again for read-only."""

@@ -1,13 +1,14 @@
 """Dense rows of any number type and memory order, read in place."""
 
 import threading
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from kmeanspp.arrays import Array, Floats, Indices, aligned_zeros, read_only, round_up
+from kmeanspp.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Indices, aligned_zeros, read_only, round_up
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.storage import NO_FLOATS, NO_INDICES, Storage, gauge_for
+from kmeanspp.blocks.screening import Screening, gauge_for
+from kmeanspp.blocks.storage import Storage, copies_of
 from kmeanspp.kernels.distances import BATCH, LANES, dense_distances
 from kmeanspp.kernels.rows import HALF, DenseRows, Rows
 from kmeanspp.kernels.screens import CODE_LENGTH, PANEL, FloatScreen, IntegerScreen, Panels, code_error, encode_rows
@@ -18,47 +19,63 @@ _FRAME_SAMPLE = 63
 
 
 class DenseStorage(Storage):
-    rows: DenseRows
-
     def __init__(self, X: Array, spherical: bool, threads: int) -> None:
         values = read_only(X)
         if X.dtype.kind == "b" or X.dtype == np.float16:
             values = values.view(HALF if X.itemsize == 2 else np.uint8)
         super().__init__(DenseRows(values, NO_FLOATS, NO_INDICES), X.shape, spherical, threads)
         self.row_time = 5 + 0.3 * X.shape[1]
-        self._choose_screen(X.shape[1] > _MOST_FLOAT_COLUMNS)
 
-    def _choose_screen(self, integer: bool) -> None:
-        width = self.shape[1]
-        self._integer, self.code_type = integer, np.int32 if integer else np.float32
-        self._stored: IntegerScreen | None = None
+    def _fastest_screening(self) -> Screening:
+        return DenseScreening(self, integer=self.shape[1] > _MOST_FLOAT_COLUMNS)
+
+    def sharpen(self) -> None:
+        if isinstance(self.screening.center_screen(), IntegerScreen):
+            self.screening = DenseScreening(self, integer=False)
+
+    def distances(self, rows: Rows, centers: Centers, out: Array, threads: int) -> None:
+        (count, width), slots = centers.values.shape, round_up(len(centers), LANES)
+        padded = np.full((slots, width), np.inf)
+        padded[:count] = centers.values
+        panels = np.ascontiguousarray(padded.reshape(-1, LANES, width).transpose(0, 2, 1))
+        measure = partial(dense_distances, rows, centers.values, centers.norms, panels)
+
+        def task(start: int, stop: int) -> None:
+            measure(np.zeros((BATCH, width)), np.empty((BATCH, slots + 2 * LANES)), self.spherical, out, start, stop)
+
+        over_ranges(task, len(out), out.size * (2 + width / 20), threads)
+
+
+class DenseScreening(Screening):
+    """Scores in int16 or in float32."""
+
+    def __init__(self, storage: Storage, integer: bool) -> None:
+        # No reference to the storage is kept: the cycle would hold the codes until the next garbage collection.
+        self._rows, self._threads, self._spare_bytes = storage.rows, storage.threads, storage.spare_bytes
+        self._integer, (count, width) = integer, storage.shape
+        self._stored: FloatScreen | IntegerScreen | None = None
         self._scratch: dict[tuple[int, int], FloatScreen | IntegerScreen] = {}
         self.relative_error = float(code_error(width)) / CODE_LENGTH if integer else (width + 4) * 2.0**-24
-        self.panel_time = 3 + width * (0.2 if integer else 0.4)
-
-    @cached_property
-    def _frame(self) -> tuple[Floats, float]:
-        """A robust middle and scale. Any would give the same results; these give the fewest close calls."""
-        count = min(self.shape[0], _FRAME_SAMPLE)
-        sample = self.take(self.rows, np.arange(count) * self.shape[0] // max(count, 1))
+        self.panel_time = 2 + width * (0.25 if integer else 0.5)
+        self.code_bytes = 2 * round_up(width, 2) + 12 if integer else 4 * width
+        # A robust middle and scale. Any would give the same results, but these give the fewest close calls.
+        size = min(count, _FRAME_SAMPLE)
+        sample = storage.take(np.arange(size) * count // size)
         sample.sort(axis=0)
-        origin = sample[count // 2].copy()
-        spread = float((sample[-1 - count // 4] - sample[count // 4]).max() or np.abs(sample).max())
-        return origin, gauge_for(spread or self.largest)
-
-    @property
-    def gauge(self) -> float:
-        return self._frame[1]
+        self._origin = sample[size // 2].copy()
+        spread = (sample[-1 - size // 4] - sample[size // 4]).max() or np.abs(sample).max()
+        self.gauge = gauge_for(float(spread) or storage.largest)
 
     def _new_screen(self, size: int, stored: bool) -> FloatScreen | IntegerScreen:
-        width = self.shape[1]
+        width = len(self._origin)
         if not self._integer:
-            return FloatScreen(np.empty((size, width), np.float32), *self._frame, stored)
-        codes, sizes = np.empty((size, (width + 1) // 2), np.int32), np.empty((size, 3), np.float32)
-        return IntegerScreen(codes, *self._frame, stored, sizes, self._staging())
+            return FloatScreen(np.empty((size, width), np.float32), self._origin, self.gauge, stored)
+        words = (width + 1) // 2
+        codes = aligned_zeros(size * words, np.int32).reshape(size, words)
+        return IntegerScreen(codes, self._origin, self.gauge, stored, np.empty((size, 3), np.float32), self._staging())
 
     def _staging(self) -> Array:
-        return aligned_zeros(round_up(self.shape[1], PANEL), np.float32)
+        return np.zeros(round_up(len(self._origin), PANEL), np.float32)
 
     def _scratch_screen(self, size: int) -> FloatScreen | IntegerScreen:
         key = threading.get_ident(), size
@@ -73,22 +90,17 @@ class DenseStorage(Storage):
         return self._scratch_screen(PANEL)
 
     def expect_passes(self) -> None:
-        count, width = self.shape
-        code_bytes = 2 * round_up(width, 2) + 12
-        if self._integer and self._stored is None and code_bytes <= self.spare_bytes + 4:
-            screen = self._new_screen(count, stored=True)
-            assert isinstance(screen, IntegerScreen)
+        if self._stored is not None or self.code_bytes > self._spare_bytes:
+            return
+        values = self._rows.values
+        screen = self._new_screen(len(values), stored=True)
 
-            def encode(start: int, stop: int) -> None:
-                encode_rows(screen._replace(staging=self._staging()), self.rows, start, stop)
+        def encode(start: int, stop: int) -> None:
+            own = screen._replace(staging=self._staging()) if isinstance(screen, IntegerScreen) else screen
+            encode_rows(own, self._rows, start, stop)
 
-            over_ranges(encode, count, 2 * count * self.row_time, self.threads)
-            self._stored = screen
-            self.spare_bytes -= code_bytes
-
-    def sharpen(self) -> None:
-        if self._integer:
-            self._choose_screen(integer=False)
+        over_ranges(encode, len(values), values.size + 10 * len(values), self._threads)
+        self._stored, self.stored_bytes = screen, self.code_bytes
 
     def empty_panels(self, order: Indices) -> Panels:
         panels = super().empty_panels(order)
@@ -96,20 +108,13 @@ class DenseStorage(Storage):
             panels.values[-1] = np.inf
         return panels
 
+    def pack_rows(self, sources: Indices, threads: int) -> Panels:
+        panels = self.empty_panels(np.arange(len(sources)))
+        self.pack(Centers(copies_of(self._rows, sources, len(self._origin)), threads=threads), panels, threads)
+        return panels
+
     def arrange(self, positions: Floats, group_size: int) -> Indices:
         return _neighbours_together(positions, np.arange(len(positions)), group_size)
-
-    def distances(self, rows: Rows, centers: Centers, out: Array, threads: int) -> None:
-        (count, width), slots = centers.values.shape, round_up(len(centers), LANES)
-        padded = np.full((slots, width), np.inf)
-        padded[:count] = centers.values
-        panels = np.ascontiguousarray(padded.reshape(-1, LANES, width).transpose(0, 2, 1))
-        measure = partial(dense_distances, rows, centers.values, centers.norms, panels)
-
-        def task(start: int, stop: int) -> None:
-            measure(np.zeros((BATCH, width)), np.empty((BATCH, slots + 2 * LANES)), self.spherical, out, start, stop)
-
-        over_ranges(task, len(out), out.size * (2 + width / 20), threads)
 
 
 def _neighbours_together(positions: Floats, members: Indices, group_size: int) -> Indices:

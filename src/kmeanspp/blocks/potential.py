@@ -5,19 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from kmeanspp.arrays import Floats, Indices, read_only, round_up
+from kmeanspp.arrays import NO_FLOATS, NO_LABELS, Array, Floats, Indices, read_only, round_up
 from kmeanspp.blocks.centers import norms_of
-from kmeanspp.blocks.storage import NO_FLOATS, Storage
-from kmeanspp.kernels.assign import WORD
+from kmeanspp.blocks.sums import measure
+from kmeanspp.blocks.view import View
+from kmeanspp.kernels.pointers import WORD
 from kmeanspp.kernels.potential import BATCH, STRETCH, accept_proposal, draw_rows, screen_proposals, try_proposal
-from kmeanspp.kernels.rows import Rows
 from kmeanspp.kernels.screens import PANEL
-from kmeanspp.kernels.totals import measure_rows
 from kmeanspp.threads import over_ranges
 
 
 class Potential(ABC):
-    """What seeding needs of any kind of row. A cost is the squared distance to the nearest seed, and 1 before the first."""
+    """What seeding needs of any kind of row. A cost is the squared distance to the nearest seed, or 1 at first."""
 
     capacity: int  # How many proposals `screen` takes at once.
 
@@ -63,56 +62,59 @@ class MemoryPotential(Potential):
 class VectorPotential(MemoryPotential):
     """Screens many proposals in one pass, keeping a bit for each row that a proposal may capture."""
 
-    def __init__(self, storage: Storage, rows: Rows, n_rows: int, weights: Floats, threads: int) -> None:
-        super().__init__(n_rows, weights)
-        self._storage, self._rows, self._threads = storage, rows, threads
-        by_memory = int(min(storage.spare_bytes / 2 + 10, 32)) // 2  # Two bytes a row for each panel.
-        self.capacity = PANEL * max(min(by_memory, 1_000_000 // storage.shape[1]), 1)
-        self._weight_scale = 1 / float(weights.max()) if weights.size else 1.0
-        self._masks = np.zeros((self.capacity // PANEL, round_up(n_rows, WORD)), np.uint16)
+    def __init__(self, view: View) -> None:
+        self._view, self._screening, n_rows = view, view.storage.screening, view.n_rows
+        self._screening.expect_passes()
+        super().__init__(n_rows, view.weights)
+        mask_bytes = int(min((view.storage.spare_bytes - self._screening.stored_bytes) / 2 + 12, 32))
+        self.capacity = PANEL * max(min(mask_bytes // 2, 500_000 // view.storage.shape[1]), 1)
+        self._weight_scale = 1 / float(view.weights.max()) if view.weights.size else 1.0
         self._lowered, self._gains = np.empty(n_rows), np.empty(-(-n_rows // STRETCH))
         self._lowered_by: int | None = None
         self._captured = n_rows  # By the last proposal tried.
 
     def start(self, row: int) -> None:
-        seed, n_rows = self._storage.take(self._rows, np.array([row])), len(self.costs)
-        task = partial(measure_rows, self._rows, np.empty(0, np.int32), seed, norms_of(seed, 1), self.costs)
-        over_ranges(task, n_rows, n_rows * self._storage.row_time, self._threads)
+        seed = self._view.storage.take(self._view.sources(np.array([row])))
+        measure(self._view, NO_LABELS, seed, norms_of(seed, 1), self.costs)
 
     def screen(self, proposals: Indices) -> Floats:
-        storage, n_rows = self._storage, len(self.costs)
-        panels = storage.pack_rows(self._rows, proposals, self._threads)
-        self._proposals, self._lowered_by = proposals, None
-        state = 1 - storage.relative_error - 2.0**-19, self.costs, self.weights, self._weight_scale, self._masks
+        view, screening = self._view, self._screening
+        self._sources, self._lowered_by = view.sources(proposals), None
+        panels = screening.pack_rows(self._sources, view.threads)
+        self._masks = np.empty((0, 0), np.uint16)  # Frees the old ones first.
+        self._masks = np.empty((len(panels.values), round_up(view.n_rows, WORD)), np.uint16)
+        self._masks[:, view.n_rows :] = 0
+        grow = 1 / (1 - screening.relative_error - 2.0**-19)
+        state = grow, self.costs, self.weights, self._weight_scale, self._masks
 
         def task(start: int, stop: int) -> Floats:
             gains = np.zeros(len(panels.norms))
-            screen_proposals(self._rows, storage.screen(BATCH), panels, *state, gains, start, stop)
+            screen_proposals(view.rows, screening.screen(BATCH), panels, *state, gains, start, stop)
             return gains
 
-        work = n_rows * (len(panels.values) * storage.panel_time + 5)
-        gains = np.add.reduce(over_ranges(task, n_rows, work, self._threads, BATCH))[: len(proposals)]
-        bounds: Floats = gains * (1.0001 / storage.gauge / storage.gauge / self._weight_scale)
+        work = view.n_rows * (len(panels.values) * screening.panel_time + 5)
+        gains = np.add.reduce(over_ranges(task, view.n_rows, work, view.threads, BATCH))[: len(proposals)]
+        bounds: Floats = gains * (1.0001 / screening.gauge / screening.gauge / self._weight_scale)
         return bounds
 
     def gain(self, proposal: int) -> float:
         # The first proposal tried in a step is the likeliest to win, so it is the one whose costs are kept.
-        keep = self._lowered_by is None
+        view, keep = self._view, self._lowered_by is None
         self._lowered_by = proposal if keep else self._lowered_by
-        seed = self._storage.take(self._rows, self._proposals[proposal : proposal + 1])
-        marks, bit = self._masks[proposal // PANEL], 1 << proposal % PANEL
+        seed = view.storage.take(self._sources[proposal : proposal + 1])
         outputs = self._lowered if keep else NO_FLOATS, self._gains
-        task = partial(try_proposal, self._rows, seed, marks, bit, self.costs, self.weights, *outputs)
-        work = len(self.costs) / 8 + self._captured * 2 * self._storage.row_time
-        self._captured = sum(over_ranges(task, len(self.costs), work, self._threads, STRETCH))
+        task = partial(try_proposal, view.rows, seed, *self._marks(proposal), self.costs, self.weights, *outputs)
+        work = view.n_rows / 8 + self._captured * 2 * view.storage.row_time
+        self._captured = sum(over_ranges(task, view.n_rows, work, view.threads, STRETCH))
         return float(np.add.reduce(self._gains))
 
     def accept(self, proposal: int) -> None:
         if self._lowered_by != proposal:
             self._lowered_by = None
             self.gain(proposal)
-        task = partial(
-            accept_proposal, self._masks[proposal // PANEL], 1 << proposal % PANEL, self._lowered, self.costs
-        )
-        over_ranges(task, len(self.costs), len(self.costs) / 8 + 3 * self._captured, self._threads, STRETCH)
+        view, task = self._view, partial(accept_proposal, *self._marks(proposal), self._lowered, self.costs)
+        over_ranges(task, view.n_rows, view.n_rows / 8 + 3 * self._captured, view.threads, STRETCH)
         self._lowered_by = None
+
+    def _marks(self, proposal: int) -> tuple[Array, int]:
+        return self._masks[proposal // PANEL], 1 << proposal % PANEL

@@ -1,13 +1,14 @@
 """Sparse rows in CSR form."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kmeanspp.arrays import Array, Indices, read_only
+from kmeanspp.arrays import NO_FLOATS, NO_INDICES, Array, Indices, read_only
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.storage import NO_FLOATS, NO_INDICES, Storage, gauge_for
+from kmeanspp.blocks.screening import Screening, gauge_for
+from kmeanspp.blocks.storage import Storage
 from kmeanspp.kernels.distances import LANES, sparse_distances
 from kmeanspp.kernels.packing import pack_sparse_rows
 from kmeanspp.kernels.rows import Rows, SparseRows
@@ -28,28 +29,40 @@ class SparseStorage(Storage):
             raise ValueError("The sparse matrix X has column indices outside its shape.")
         rows = SparseRows(values, NO_FLOATS, NO_INDICES, columns, starts, X.shape[1])
         super().__init__(rows, X.shape, spherical, threads)
-        entries = X.nnz / max(X.shape[0], 1)
-        self.relative_error = 2.0**-22
-        self.panel_time, self.row_time = 10 + 2 * entries, 15 + 2 * entries
-        self.spare_bytes += (columns.itemsize - 4) * entries  # The codes take four bytes an entry.
+        self.row_time = 15 + 2 * self.row_entries
+        self.spare_bytes += self.row_entries * columns.itemsize
 
-    @property
-    def gauge(self) -> float:
-        return 1.0 if self.spherical else gauge_for(self.largest)
+    def _fastest_screening(self) -> Screening:
+        return SparseScreening(self)
 
-    @cached_property
-    def _screen(self) -> SparseScreen:
-        rows, (count, width) = self.rows, self.shape
+    def sharpen(self) -> None:
+        """There is only one screening."""
+
+    def distances(self, rows: Rows, centers: Centers, out: Array, threads: int) -> None:
+        measure = partial(sparse_distances, rows, centers.values, centers.norms, np.ascontiguousarray(centers.values.T))
+
+        def task(start: int, stop: int) -> None:
+            measure(np.full(len(centers) + 2 * LANES, np.inf), self.spherical, out, start, stop)
+
+        over_ranges(task, len(out), out.size * self.row_time / 8, threads)
+
+
+class SparseScreening(Screening):
+    def __init__(self, storage: SparseStorage) -> None:
+        rows, (count, width) = storage.rows, storage.shape
+        self.gauge = 1.0 if storage.spherical else gauge_for(storage.largest)
+        self.relative_error, self.panel_time = 2.0**-22, 10 + 2 * storage.row_entries
+        self.code_bytes = self.stored_bytes = 4 * storage.row_entries + 4
         codes, norms = np.empty(len(rows.values), np.float32), np.empty(count, np.float32)
-        screen = SparseScreen(codes, np.zeros(width), self.gauge, True, norms, rows.columns, rows.starts)
-        over_ranges(partial(encode_rows, screen, rows), count, count * self.row_time, self.threads)
-        return screen
+        self._screen = SparseScreen(codes, np.zeros(width), self.gauge, True, norms, rows.columns, rows.starts)
+        over_ranges(partial(encode_rows, self._screen, rows), count, count * storage.row_time, storage.threads)
 
     def screen(self, scratch_rows: int) -> SparseScreen:
         return self._screen
 
     def center_screen(self) -> FloatScreen:
-        return FloatScreen(np.empty((PANEL, self.shape[1]), np.float32), self._screen.origin, self.gauge, False)
+        origin = self._screen.origin
+        return FloatScreen(np.empty((PANEL, len(origin)), np.float32), origin, self.gauge, False)
 
     def expect_passes(self) -> None:
         """The codes are always stored."""
@@ -59,15 +72,7 @@ class SparseStorage(Storage):
         lengths = np.minimum(np.sqrt(centers.norms) * self.gauge, LIMIT)
         panels.norms[: len(centers)] = lengths * lengths
 
-    def pack_rows(self, rows: Rows, chosen: Indices, threads: int) -> Panels:
-        panels = self.empty_panels(np.arange(len(chosen)))
-        pack_sparse_rows(self._screen, rows.subset[chosen] if rows.subset.size else chosen, panels)
+    def pack_rows(self, sources: Indices, threads: int) -> Panels:
+        panels = self.empty_panels(np.arange(len(sources)))
+        pack_sparse_rows(self._screen, sources, panels)
         return panels
-
-    def distances(self, rows: Rows, centers: Centers, out: Array, threads: int) -> None:
-        measure = partial(sparse_distances, rows, centers.values, centers.norms, np.ascontiguousarray(centers.values.T))
-
-        def task(start: int, stop: int) -> None:
-            measure(np.full(len(centers) + 2 * LANES, np.inf), self.spherical, out, start, stop)
-
-        over_ranges(task, len(out), out.size * self.panel_time / 8, threads)

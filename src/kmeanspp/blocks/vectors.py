@@ -1,20 +1,20 @@
 """A block of dense or sparse vectors in memory."""
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from kmeanspp.arrays import Array, Floats, Indices, Labels, generator_from, read_only
+from kmeanspp.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Indices, Labels, generator_from, read_only
 from kmeanspp.blocks.assignment import Assignment
 from kmeanspp.blocks.centers import Centers, Farthest, Totals, norms_of
 from kmeanspp.blocks.dense import DenseStorage
 from kmeanspp.blocks.potential import VectorPotential
 from kmeanspp.blocks.sparse import SparseStorage
-from kmeanspp.blocks.storage import NO_FLOATS, NO_INDICES, Storage
+from kmeanspp.blocks.storage import Storage
+from kmeanspp.blocks.sums import measure
+from kmeanspp.blocks.view import View
 from kmeanspp.kernels.distances import nearest_by_subtraction
-from kmeanspp.kernels.totals import measure_rows, total_by_cluster
-from kmeanspp.threads import over_ranges
+from kmeanspp.kernels.totals import find_largest
 
 _SAME_DIRECTION = 1e-28  # Multiples of one row differ by rounding once they are scaled to unit length.
 
@@ -29,6 +29,7 @@ class VectorBlock:
         self.storage, self.weights, self.threads = storage, read_only(weights), threads
         self.rows = storage.rows._replace(subset=subset) if subset.size else storage.rows
         self.n_rows, self.n_features = subset.size or storage.shape[0], storage.shape[1]
+        self.view = View(storage, self.rows, self.n_rows, self.weights, threads)
         self.spherical = storage.spherical
         self.dtype = np.dtype(np.float32 if self.rows.values.dtype == np.float32 else np.float64)
         self.total_weight = float(weights.sum()) if weights.size else float(self.n_rows)
@@ -44,8 +45,7 @@ class VectorBlock:
         """At least one of the rows, without copying, with their own weights unless others are given."""
         if weights is None:
             weights = self.weights[chosen] if self.weights.size else NO_FLOATS
-        sources = self.rows.subset[chosen] if self.rows.subset.size else chosen
-        return type(self)(self.storage, sources, weights, threads or self.threads)
+        return type(self)(self.storage, self.view.sources(chosen), weights, threads or self.threads)
 
     def weighted(self, weights: Floats) -> Self:
         """The same rows with other weights."""
@@ -67,7 +67,7 @@ class VectorBlock:
 
     def take(self, chosen: Indices) -> Floats:
         """Dense copies of some rows, scaled to unit length if the block is spherical."""
-        return self.storage.take(self.rows, chosen)
+        return self.storage.take(self.view.sources(chosen))
 
     def weights_of(self, chosen: Indices) -> Floats:
         return self.weights[chosen] if self.weights.size else np.ones(len(chosen))
@@ -79,33 +79,30 @@ class VectorBlock:
     def forget(self) -> None:
         """Free the labels and bounds."""
         self.assignment: Assignment | None = None
-        self._known_costs: tuple[int, Floats, Indices] | None = None
+        self._known_costs: tuple[int, Floats] | None = None
 
     def potential(self) -> VectorPotential:
         self.forget()
-        self.storage.expect_passes()
-        return VectorPotential(self.storage, self.rows, self.n_rows, self.weights, self.threads)
+        return VectorPotential(self.view)
 
     def _assigned(self, centers: Centers, pruned: bool = False) -> Assignment:
         known = self.assignment
         if known is None or known.identity != centers.identity or pruned > known.pruned:
             del known
             self.forget()
-            if pruned:
-                self.storage.expect_passes()
-            known = self.assignment = Assignment(self.storage, self.rows, self.n_rows, centers, self.threads, pruned)
+            known = self.assignment = Assignment(self.view, centers, pruned)
         known.update(centers)
         return known
 
     def step(self, centers: Centers) -> Totals:
         """Assign each row to its nearest centre, and add up the clusters. The next step overwrites the result."""
-        return self._assigned(centers, pruned=True).totals(centers, self.weights)
+        return self._assigned(centers, pruned=True).totals(len(centers))
 
     def cluster_weights(self, centers: Centers) -> Floats:
         """The total weight of each centre's rows."""
         assignment = self._assigned(centers)
         if assignment.pruned:
-            return assignment.totals(centers, self.weights).weights
+            return assignment.totals(len(centers)).weights
         return np.bincount(assignment.labels, self.weights if self.weights.size else None, len(centers)).astype(float)
 
     def nearest(self, centers: Centers) -> Labels:
@@ -130,49 +127,36 @@ class VectorBlock:
             labels[self.blank_rows()] = 0
         return labels
 
-    def rivals(self, centers: Centers, count: int) -> tuple[Labels, Labels]:
-        """Each row's nearest centre, and about the `count` next nearest, in order, padded with the nearest."""
-        assignment = Assignment(self.storage, self.rows, self.n_rows, centers, self.threads, pruned=False)
-        rivals = np.empty((self.n_rows, count), np.int32)
-        assignment.update(centers, rivals)
-        return assignment.labels, rivals
+    def nearest_two(self, centers: Centers) -> tuple[Labels, Labels]:
+        """Each row's nearest centre and, within the screen's margin, its next nearest, or the nearest again."""
+        assignment, runners_up = Assignment(self.view, centers, pruned=False), np.empty(self.n_rows, np.int32)
+        assignment.update(centers, runners_up)
+        return assignment.labels, runners_up
 
-    def measure(self, labels: Labels, positions: Floats, norms: Floats) -> Floats:
+    def squares_to(self, labels: Labels, positions: Floats, norms: Floats) -> Floats:
         """Each row's squared distance to the position that its label names."""
         squares = np.empty(self.n_rows)
-        task = partial(measure_rows, self.rows, labels, positions, norms, squares)
-        over_ranges(task, self.n_rows, self.n_rows * self.storage.row_time, self.threads)
+        measure(self.view, labels, positions, norms, squares)
         return squares
-
-    def total(self, labels: Labels, values: Floats, n_clusters: int) -> tuple[Floats, Indices]:
-        """Each cluster's weighted sum of values, and its row of largest value, or -1."""
-        totals, largest_at = np.zeros(n_clusters), np.full(n_clusters, -1, np.intp)
-        total_by_cluster(labels, values, self.weights, totals, largest_at)
-        return totals, largest_at
 
     def row_costs(self, centers: Centers) -> Floats:
         """Each row's squared distance to its nearest centre."""
-        return self.measure(self.nearest(centers), centers.values, centers.norms)
+        return self.squares_to(self.nearest(centers), centers.values, centers.norms)
 
     def costs(self, centers: Centers) -> Floats:
         """Each cluster's weighted sum of squared distances."""
-        return self._costs(centers)[0]
-
-    def _costs(self, centers: Centers) -> tuple[Floats, Indices]:
         labels = self.nearest(centers)
         if self._known_costs is None or self._known_costs[0] != centers.version:
-            self._known_costs = centers.version, *self.total(labels, self.row_costs(centers), len(centers))
-        return self._known_costs[1:]
+            self._known_costs = centers.version, measure(self.view, labels, centers.values, centers.norms, NO_FLOATS)
+        return self._known_costs[1]
 
     def farthest(self, centers: Centers) -> Farthest:
-        labels, farthest_at = self.nearest(centers), self._costs(centers)[1]
-        chosen = np.maximum(farthest_at, 0)
+        """Each cluster's farthest row, the first among equals."""
+        labels = self.nearest(centers)
+        squares, chosen = _largest_by_label(labels, self.row_costs(centers), len(centers))
         rows = self.take(chosen)
-        squares = self.subset(chosen).measure(labels[chosen], centers.values, centers.norms)
-        spreads = self.measure(labels, rows, norms_of(rows, self.threads))
-        mixed = spreads[self.total(labels, spreads, len(centers))[1]] > _SAME_DIRECTION * self.spherical
-        occupied = farthest_at >= 0
-        return Farthest(rows, np.where(occupied, squares, -1), self.weights_of(chosen), mixed & occupied)
+        spreads, _ = _largest_by_label(labels, self.squares_to(labels, rows, norms_of(rows, self.threads)), len(rows))
+        return Farthest(rows, squares, self.weights_of(chosen), spreads > _SAME_DIRECTION * self.spherical)
 
     def distances(self, positions: Array, dtype: np.dtype[np.floating]) -> Array:
         """The distance from each row to each centre: Euclidean, or 1 - cos if the block is spherical."""
@@ -181,3 +165,10 @@ class VectorBlock:
         self.storage.distances(self.rows, centers, out, self.threads)
         out[self.blank_rows()] = 1
         return out
+
+
+def _largest_by_label(labels: Labels, values: Floats, n_clusters: int) -> tuple[Floats, Indices]:
+    """Each cluster's largest value and the first row that has it, or -1 and row 0."""
+    largest, rows = np.full(n_clusters, -1.0), np.zeros(n_clusters, np.intp)
+    find_largest(labels, values, largest, rows)
+    return largest, rows

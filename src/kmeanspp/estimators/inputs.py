@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import _check_sample_weight, check_array, validate_data
 
-from kmeanspp.arrays import Array, Floats, Indices, Labels
+from kmeanspp.arrays import NO_FLOATS, Array, Floats, Indices, Labels
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.storage import LARGEST_VALUE, NO_FLOATS, gauge_for
+from kmeanspp.blocks.screening import gauge_for
+from kmeanspp.blocks.storage import LARGEST_VALUE
 from kmeanspp.blocks.vectors import VectorBlock
 
 # Kernels read these types in place. Anything else becomes the first.

@@ -29,6 +29,7 @@ def pack(
                 panels.scales[slot], panels.norms[slot] = measure(screen, lane)
                 lanes[count] = lane
                 count += 1
+            move = min(move, 1e30)
             panels.center_moves[center], panels.travel[center] = move, travel[center]
             farthest = max(farthest, move)
         panels.panel_moves[panel] = farthest

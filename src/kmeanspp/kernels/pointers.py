@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -12,6 +13,7 @@ from kmeanspp.kernels.compiler import inline
 
 Pointer: TypeAlias = Any
 I32 = ir.IntType(32)
+WORD = 64  # Rows that are tested together, a bit each.
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,12 +76,27 @@ def prefetch(_: Any, pointer: Any) -> Any:
     return types.void(pointer), emit
 
 
+@inline
+def prefetch_run(pointer: Pointer, size: int) -> None:
+    """Start loading `size` bytes. The processor takes over after the first few cache lines."""
+    start = retyped(pointer, np.uint8)
+    prefetch(start)
+    for offset in range(64, 256, 64):
+        if offset < size:
+            prefetch(at(start, offset))
+
+
 @intrinsic
 def trailing_zeros(_: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
 @inline

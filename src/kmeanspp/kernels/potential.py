@@ -3,16 +3,27 @@
 import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Indices
-from kmeanspp.kernels.assign import WORD
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.pointers import Pointer, append_bits, at, stack
-from kmeanspp.kernels.rows import Rows, factor_of, fetch, source_of, squared_distance, squared_length
+from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, stack
+from kmeanspp.kernels.rows import LOOKAHEAD, Rows, factor_of, fetch, source_of, squared_distance, squared_length
 from kmeanspp.kernels.screens import PANEL, ZERO, Panels, Screen, prepare, score, score_ceiling
-from kmeanspp.kernels.simd import convert, fma, lane_sum, load, mask_bits, maximum, splat, store
+from kmeanspp.kernels.simd import (
+    convert,
+    fma,
+    lane_numbers,
+    lane_sum,
+    load,
+    mask_bits,
+    minimum,
+    reinterpret,
+    root,
+    splat,
+    store,
+)
 
-STRETCH = 512  # Rows whose costs are added up together.
+STRETCH = 1024  # Rows whose costs are added up together.
 BATCH = 128
-_BATCH_SCORES = BATCH * PANEL
+_BATCH_PLACES, _BATCH_SCORES = BATCH + 8, BATCH * PANEL
 
 
 @kernel
@@ -50,7 +61,7 @@ def screen_proposals(
     rows: Rows,
     screen: Screen,
     panels: Panels,
-    shrink: float,
+    grow: float,
     costs: Floats,
     weights: Floats,
     weight_scale: float,
@@ -60,23 +71,27 @@ def screen_proposals(
     stop: int,
 ) -> None:
     """Mark the rows that each proposal may capture, and add to `gains` a bound on what it saves there, in the frame."""
-    places, listed = stack(BATCH, np.int64), stack(BATCH, np.int32)
-    bars, shares, scores = stack(BATCH, np.float32), stack(BATCH, np.float32), stack(_BATCH_SCORES, np.float32)
+    places, scores = stack(_BATCH_PLACES, np.int64), stack(_BATCH_SCORES, np.float32)
+    a, b = stack(BATCH, np.float32), stack(BATCH, np.float32)
+    bars, shares = stack(BATCH, np.float32), stack(BATCH, np.float32)
+    in_order = stack(BATCH, np.int32)
+    store(in_order, 0, lane_numbers(BATCH))
     for first in range(start, stop, BATCH):
         count = min(BATCH, stop - first)
+        prepare(screen, rows, first, in_order, count, places, a, b)
         for row in range(count):
-            places[row], a, b = prepare(screen, rows, first + row, row)
-            reach = np.sqrt(np.float32(at(costs, first)[row] * screen.gauge * screen.gauge))
-            bars[row], listed[row] = score_ceiling(reach, a, b, np.float32(shrink)), row
+            bars[row] = at(costs, first)[row] * screen.gauge * screen.gauge
             shares[row] = factor_of(weights, first + row) * weight_scale + 1e-30
+        for row in range(0, count, 8):
+            store(bars, row, score_ceiling(root(load(bars, row, 8)), load(a, row, 8), load(b, row, 8), grow))
         for panel in range(panels.panel_moves.size):
-            score(screen, places, listed, count, panels, panel, scores)
+            score(screen, places, count, panels, panel, scores)
             marks, even, odd = at(masks, panel * masks.shape[1] + first), splat(ZERO, PANEL), splat(ZERO, PANEL)
             for row in range(count):
-                savings = splat(bars[row], PANEL) - load(scores, row * PANEL, PANEL)
-                marks[row] = mask_bits(splat(ZERO, PANEL) < savings)
-                even, odd = odd, fma(maximum(savings, ZERO), shares[row], even)
-            store(gains, panel * PANEL, load(gains, panel * PANEL, PANEL) + convert(even + odd, np.float64))
+                changes = load(scores, row * PANEL, PANEL) - bars[row]
+                marks[row] = mask_bits(reinterpret(changes, np.int32) < 0)
+                even, odd = odd, fma(minimum(changes, ZERO), shares[row], even)
+            store(gains, panel * PANEL, load(gains, panel * PANEL, PANEL) - convert(even + odd, np.float64))
 
 
 @inline
@@ -108,9 +123,11 @@ def try_proposal(
     norm = squared_length(center, proposal.size)
     for first in range(start, stop, STRETCH):
         count, gain = _marked(marks, bit, first, stop, listed), 0.0
-        for position in range(count):
-            fetch(rows, source_of(rows.subset, listed[position]))
-        for position in range(count):
+        for position in range(-LOOKAHEAD, count):
+            if position + LOOKAHEAD < count:
+                fetch(rows, source_of(rows.subset, listed[position + LOOKAHEAD]))
+            if position < 0:
+                continue
             row = listed[position]
             old, new = at(costs, 0)[row], squared_distance(rows, source_of(rows.subset, row), center, norm)
             new = new if new < old else old

@@ -12,9 +12,10 @@ from numba.extending import overload
 
 from kmeanspp.arrays import Array, Floats, Indices
 from kmeanspp.kernels.compiler import dispatched, inline, kernel
-from kmeanspp.kernels.pointers import Pointer, at, prefetch
+from kmeanspp.kernels.pointers import Pointer, at, prefetch, prefetch_run, retyped
 from kmeanspp.kernels.simd import Lanes, convert, lane_sum, load, maximum, reinterpret, splat, store, with_lane
 
+LOOKAHEAD = 6  # How many rows ahead of their use scattered rows are fetched.
 # Numba has no float16, so such rows arrive as records.
 HALF = np.dtype([("bits", np.uint16)])
 
@@ -109,7 +110,8 @@ class DenseRows(NamedTuple):
         return mass
 
     def fetch(self, source: int) -> None:
-        prefetch(at(self.values, source * (self.values.strides[0] // self.values.itemsize)))
+        start = retyped(at(self.values, 0), np.uint8)
+        prefetch_run(at(start, source * self.values.strides[0]), self.values.strides[0])
 
 
 class SparseRows(NamedTuple):
@@ -210,6 +212,6 @@ def unit_factors(rows: Rows, zeros: Floats, start: int, stop: int) -> None:
 
 
 @kernel
-def copy_rows(rows: Rows, chosen: Indices, zeros: Floats) -> None:
-    for position in range(chosen.size):
-        add_row(rows, source_of(rows.subset, chosen[position]), 1.0, at(zeros, position * zeros.shape[1]))
+def copy_rows(rows: Rows, sources: Indices, zeros: Floats) -> None:
+    for position in range(sources.size):
+        add_row(rows, sources[position], 1.0, at(zeros, position * zeros.shape[1]))

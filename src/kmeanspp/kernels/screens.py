@@ -1,7 +1,8 @@
 """Fast approximate squared distances, each with a proven margin of error.
 
-A screen holds rows as *codes*, and scores them against *panels* of 16 centres. All screens work in a frame, (x - origin) *
-gauge, that keeps ordinary rows in float32's range. Coordinates past LIMIT are clamped, which only shortens distances.
+A screen holds rows as *codes*, and scores them against *panels* of 16 centres. It works in a frame,
+(x - origin) * gauge, that keeps ordinary rows in float32's range. Coordinates past LIMIT are clamped, which only
+shortens distances.
 
 For a score s, a row's margins (a, b) and the screen's relative error r, the true distance D in the frame obeys
 
@@ -14,9 +15,23 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
 from kmeanspp.kernels.compiler import dispatched, inline, kernel
-from kmeanspp.kernels.pointers import Pointer, at, prefetch, retyped
-from kmeanspp.kernels.rows import DenseRows, Rows, SparseRows, element, factor_of, source_of
-from kmeanspp.kernels.simd import Lanes, convert, dot_pairs, fma, lane_sum, load, splat, store
+from kmeanspp.kernels.pointers import Pointer, at, prefetch_run, retyped
+from kmeanspp.kernels.rows import DenseRows, Rows, SparseRows, eight_elements, element, factor_of, source_of
+from kmeanspp.kernels.simd import (
+    Lanes,
+    convert,
+    dot_pairs,
+    fma,
+    gather,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    root,
+    select,
+    splat,
+    store,
+)
 
 PANEL = 16
 LIMIT = 1e15
@@ -38,25 +53,20 @@ class Panels(NamedTuple):
 
 
 @inline
-def _to_frame(value: Any, gauge: float) -> Any:
-    scaled = value * gauge
-    scaled = scaled if scaled < LIMIT else LIMIT
-    return np.float32(scaled if scaled > -LIMIT else -LIMIT)
-
-
-@inline
 def _stage(rows: DenseRows, source: int, origin: Floats, gauge: float, out: Pointer) -> None:
-    values, factor, offsets = rows.values, factor_of(rows.factors, source), at(origin, 0)
-    for column in range(values.shape[1]):
-        out[column] = _to_frame(element(values, source, column) * factor - offsets[column], gauge)
-
-
-@inline
-def _four_places(places: Pointer, listed: Pointer, first: int, count: int) -> tuple[int, int, int, int]:
-    """Where the codes of a tile's rows are. A short last tile repeats its last row."""
-    last = count - 1
-    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    return places[listed[first]], places[listed[second]], places[listed[third]], places[listed[fourth]]
+    """Write a row in the frame, as float32."""
+    values, factor, width, column = rows.values, factor_of(rows.factors, source), rows.values.shape[1], 0
+    while column + 8 <= width:
+        lanes = convert((eight_elements(values, source, column) * factor - load(origin, column, 8)) * gauge, np.float32)
+        store(out, column, maximum(minimum(lanes, LIMIT), -LIMIT))
+        column += 8
+    for _ in range(7):
+        if column == width:
+            break
+        value = (element(values, source, column) * factor - at(origin, 0)[column]) * gauge
+        value = value if value < LIMIT else LIMIT
+        out[column] = value if value > -LIMIT else -LIMIT
+        column += 1
 
 
 class FloatScreen(NamedTuple):
@@ -70,17 +80,18 @@ class FloatScreen(NamedTuple):
     def encode(self, rows: DenseRows, source: int, place: int) -> None:
         _stage(rows, source, self.origin, self.gauge, at(self.codes, place * self.codes.shape[1]))
 
-    def margins(self, place: int) -> tuple[Any, Any]:
-        code, size = at(self.codes, place * self.codes.shape[1]), ZERO
+    def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
+        size = splat(ZERO, 8)
         for column in range(self.codes.shape[1]):
-            size += abs(code[column])
-        return _UNDERFLOW, size * np.float32(2.0**-22) if size < np.float32(LIMIT / 4) else INFINITY
+            values = gather(at(self.codes, column), places * self.codes.shape[1])
+            size = size + maximum(values, values * -1)
+        return splat(_UNDERFLOW, 8), select(size < LIMIT / 4, size * 2.0**-22, splat(INFINITY, 8))
 
-    def score(self, places: Pointer, listed: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
+    def score(self, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
         codes, width = at(self.codes, 0), self.codes.shape[1]
         centers = at(panels.values, panel * width * PANEL)
         for first in range(0, count, 4):
-            a, b, c, d = _four_places(places, listed, first, count)
+            a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
             sum_a = sum_b = sum_c = sum_d = splat(ZERO, PANEL)
             for column in range(width):
                 lanes = load(centers, column * PANEL, PANEL)
@@ -128,20 +139,20 @@ class IntegerScreen(NamedTuple):
         sizes[0], sizes[1] = scale, lane_sum(norms) * scale * scale
         sizes[2] = (np.sqrt(lane_sum(errors)) * 1.01 + 0.02) * scale  # The additions cover float32's rounding.
 
-    def margins(self, place: int) -> tuple[Any, Any]:
-        prefetch(at(self.codes, place * self.codes.shape[1]))
-        sizes = at(self.sizes, 3 * place)
+    def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
+        scales, norms = gather(at(self.sizes, 0), places * 3), gather(at(self.sizes, 1), places * 3)
         # A centre is no longer than the row plus their distance, so its error splits between b and r.
-        error = sizes[2] + sizes[0] * np.float32(code_error(self.origin.size))
-        in_range = sizes[1] < np.float32((LIMIT / 4) ** 2)
-        return sizes[1] * np.float32(2.0**-19) + _UNDERFLOW, error if in_range else INFINITY
+        errors = gather(at(self.sizes, 2), places * 3) + scales * code_error(self.origin.size)
+        return norms * 2.0**-19 + _UNDERFLOW, select(norms < (LIMIT / 4) ** 2, errors, splat(INFINITY, 8))
 
-    def score(self, places: Pointer, listed: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
+    def score(self, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
         codes, words, sizes = at(self.codes, 0), self.codes.shape[1], at(self.sizes, 0)
         centers = at(panels.values, panel * words * PANEL)
         scales, norms = at(panels.scales, panel * PANEL), at(panels.norms, panel * PANEL)
         for first in range(0, count, 4):
-            a, b, c, d = _four_places(places, listed, first, count)
+            a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
+            for ahead in range(first + 4, min(first + 8, count)):
+                prefetch_run(at(codes, places[ahead] * words), 4 * words)
             dot_a = dot_b = dot_c = dot_d = splat(np.int32(0), PANEL)
             for word in range(words):
                 lanes = load(centers, word * PANEL, PANEL)
@@ -188,15 +199,16 @@ class SparseScreen(NamedTuple):
             norm += value * value
         self.norms[place] = norm
 
-    def margins(self, place: int) -> tuple[Any, Any]:
-        rounding = np.float32(self.starts[place + 1] - self.starts[place] + 16) * np.float32(2.0**-22)
-        return self.norms[place] * rounding + _UNDERFLOW, np.sqrt(self.norms[place]) * rounding
+    def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
+        entries = gather(at(self.starts, 1), places) - gather(at(self.starts, 0), places)
+        rounding, norms = convert(entries + 16, np.float32) * 2.0**-22, gather(at(self.norms, 0), places)
+        return norms * rounding + _UNDERFLOW, root(norms) * rounding
 
-    def score(self, places: Pointer, listed: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
+    def score(self, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
         codes, columns, starts = at(self.codes, 0), at(self.columns, 0), at(self.starts, 0)
         centers = at(panels.values, panel * self.origin.size * PANEL)
         for position in range(count):
-            place = places[listed[position]]
+            place = places[position]
             even = odd = splat(ZERO, PANEL)  # Two sums hide the latency of the additions.
             for entry in range(starts[place], starts[place + 1]):
                 even, odd = odd, fma(load(centers, columns[entry] * PANEL, PANEL), codes[entry], even)
@@ -212,15 +224,13 @@ def encode(screen: Screen, rows: Rows, source: int, place: int) -> None:
 
 
 @dispatched
-def margins(screen: Screen, place: int) -> Any:
-    """The margins (a, b) of a code."""
+def margins(screen: Screen, places: Lanes) -> Any:
+    """The margins (a, b) of eight codes."""
 
 
 @dispatched
-def score(
-    screen: Screen, places: Pointer, listed: Pointer, count: int, panels: Panels, panel: int, out: Pointer
-) -> None:
-    """Score the listed rows against one panel, into 16 values each. `out` has room for whole tiles of four rows."""
+def score(screen: Screen, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
+    """Score codes against one panel, into 16 values each. `places` and `out` run on to whole tiles of four."""
 
 
 @dispatched
@@ -229,33 +239,27 @@ def measure(screen: FloatScreen | IntegerScreen, place: int) -> Any:
 
 
 @inline
-def prepare(screen: Screen, rows: Rows, row: int, scratch_place: int) -> tuple[int, Any, Any]:
-    """Make a row ready to score, and return its code's place and margins."""
-    place = source = source_of(rows.subset, row)
-    if not screen.stored:
-        place = scratch_place
-        encode(screen, rows, source, place)
-    a, b = margins(screen, place)
-    return place, a, b
+def prepare(
+    screen: Screen, rows: Rows, first: int, listed: Pointer, count: int, places: Pointer, a: Pointer, b: Pointer
+) -> None:
+    """Make rows `first + listed` ready to score. Writes their codes' places and margins, padded with the last."""
+    for position in range(count):
+        places[position] = source_of(rows.subset, first + listed[position])
+    for position in range(0 if screen.stored else count):
+        encode(screen, rows, places[position], position)
+        places[position] = position
+    store(places, count, splat(places[count - 1], 8))
+    for position in range(0, count, 8):
+        margin_a, margin_b = margins(screen, load(places, position, 8))
+        store(a, position, margin_a)
+        store(b, position, margin_b)
 
 
 @inline
-def distance_floor(squared: Any, a: Any, b: Any, shrink: Any) -> Any:
-    """The least distance that a score allows. `shrink` is 1 - r."""
-    return np.sqrt(squared - a if squared > a else ZERO) * shrink - b
-
-
-@inline
-def distance_ceiling(squared: Any, a: Any, b: Any, shrink: Any) -> Any:
-    distance = (np.sqrt((squared if squared > ZERO else ZERO) + a) + b) / shrink
-    return distance if distance < np.float32(LIMIT / 2) else INFINITY  # The centre may have been clamped.
-
-
-@inline
-def score_ceiling(distance: Any, a: Any, b: Any, shrink: Any) -> Any:
-    """The highest score of a centre within `distance`."""
-    root = (distance + b) / shrink
-    return root * root + a
+def score_ceiling(distance: Any, a: Any, b: Any, grow: Any) -> Any:
+    """The highest score of a centre within `distance`. `grow` is 1 / (1 - r)."""
+    reach = (distance + b) * grow
+    return reach * reach + a
 
 
 @kernel

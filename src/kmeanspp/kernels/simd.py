@@ -1,11 +1,12 @@
 """Vectors as a Numba type, in target-neutral LLVM IR.
 
 LLVM fits a vector to the host: 16 float32 lanes are one AVX-512 register, two of AVX2 or four of NEON.
-Vectors take the operators + - * / & | < <= == !=, and a scalar on the right stands for itself in every lane.
+Vectors take the operators + - * / >> & | < <= == !=, and a scalar on the right stands for itself in every lane.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -35,8 +36,8 @@ def _is_float(vector: Vector) -> bool:
     return isinstance(vector.dtype, types.Float)
 
 
-def _shuffle(builder: Any, value: Any, order: Any) -> Any:
-    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
+def _shuffle(builder: Any, value: Any, order: Any, other: Any = None) -> Any:
+    return builder.shuffle_vector(value, other or value, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
@@ -86,6 +87,7 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
 for _name in "add", "sub", "mul", "and_", "or_":
     _lanewise(getattr(operator, _name), _arithmetic(_name))
 _lanewise(operator.truediv, _arithmetic("div"))
+_lanewise(operator.rshift, _arithmetic("ashr"))
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}.items():
     _lanewise(getattr(operator, _name), _comparison(_symbol), types.boolean)
 _lanewise(minimum, _extreme("<"))
@@ -111,6 +113,36 @@ def store(_: Any, memory: Any, offset: Any, vector: Any) -> Any:
         builder.store(arguments[2], builder.bitcast(target, arguments[2].type.as_pointer()), align=1)
 
     return types.void(memory, types.intp, vector), emit
+
+
+@intrinsic
+def gather(_: Any, pointer: Any, offsets: Any) -> Any:
+    """The value at each lane's offset."""
+    vector = Vector(pointer.dtype, offsets.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in map(I32, range(vector.lanes)):
+            source = builder.gep(arguments[0], [builder.extract_element(arguments[1], lane)])
+            result = builder.insert_element(result, builder.load(source), lane)
+        return result
+
+    return vector(pointer, offsets), emit
+
+
+@intrinsic
+def scatter(_: Any, pointer: Any, offsets: Any, vector: Any) -> Any:
+    """Write each lane at its offset. Where offsets repeat, the first lane prevails.
+
+    This beats a scalar loop where loads must wait for the addresses of earlier stores, as on most cloud machines.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for lane in map(I32, reversed(range(vector.lanes))):
+            offset, value = (builder.extract_element(lanes, lane) for lanes in arguments[1:])
+            builder.store(value, builder.gep(arguments[0], [offset]))
+
+    return types.void(pointer, offsets, vector), emit
 
 
 @intrinsic
@@ -182,12 +214,14 @@ def mask_bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Each lane as the nearest value of a floating-point type."""
+    """Each lane as a wider integer, or as the nearest value of a floating-point type."""
     source, result = vector.dtype, Vector(dtype.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if _is_float(vector):
             cast = builder.fpext if source.bitwidth < result.dtype.bitwidth else builder.fptrunc
+        elif not _is_float(result):
+            cast = builder.sext
         else:
             cast = builder.sitofp if source.signed else builder.uitofp
         return cast(arguments[0], context.get_value_type(result))
@@ -207,13 +241,37 @@ def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def lowest(_: Any, vector: Any) -> Any:
-    """The least of a vector of int32."""
+def root(_: Any, value: Any) -> Any:
+    """The square root of a float32, or of each lane."""
+    name = f"llvm.sqrt.v{value.lanes}f32" if isinstance(value, Vector) else "llvm.sqrt.f32"
+    return value(value), lambda context, builder, signature, values: call_llvm(builder, name, values[0].type, *values)
+
+
+@intrinsic
+def lowest_two(_: Any, pairs: Any) -> Any:
+    """The lowest and next lowest int32 of eight rows, a row to a lane.
+
+    A row is eight values, then eight more that are lane for lane no lower. Each round merges two rows' vectors into
+    one, so that a row costs a seventh of what reducing it alone would.
+    """
+    vector = Vector(types.int32, 8)
+    result = types.UniTuple(vector, 2)
+    alternate = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
+    halves = (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return call_llvm(builder, f"llvm.vector.reduce.smin.v{vector.lanes}i32", I32, *arguments)
+        low, high = (partial(_extreme(symbol), builder, vector) for symbol in "<>")
+        memory = builder.bitcast(arguments[0], context.get_value_type(vector).as_pointer())
+        rows = [[builder.load(builder.gep(memory, [I32(2 * row + i)]), align=4) for i in (0, 1)] for row in range(8)]
+        for orders in alternate, alternate, halves:
+            merged = []
+            for one, other in zip(rows[::2], rows[1::2], strict=True):
+                lows, highs = ([_shuffle(builder, one[i], order, other[i]) for order in orders] for i in (0, 1))
+                merged.append([low(*lows), low(high(*lows), low(*highs))])
+            rows = merged
+        return context.make_tuple(builder, result, rows[0])
 
-    return types.int32(vector), emit
+    return result(pairs), emit
 
 
 @intrinsic

@@ -1,17 +1,19 @@
-"""Sums and costs by cluster. Each cluster adds its rows in row order, however the work is divided."""
+"""Sums and costs by cluster.
+
+Rows are added in order within fixed segments, and the segments are merged in order, however the work is divided.
+"""
 
 import numpy as np
 
 from kmeanspp.arrays import Floats, Indices, Labels
-from kmeanspp.kernels.assign import WORD
 from kmeanspp.kernels.compiler import kernel
-from kmeanspp.kernels.pointers import append_bits, at, stack
-from kmeanspp.kernels.rows import Rows, add_row, factor_of, fetch, source_of, squared_distance
+from kmeanspp.kernels.pointers import WORD, append_bits, at, stack
+from kmeanspp.kernels.rows import LOOKAHEAD, Rows, add_row, factor_of, fetch, source_of, squared_distance
 from kmeanspp.kernels.simd import load, mask_bits
 
 # The columns of a tally. Mass is the total magnitude of the terms in a cluster's sums.
 WEIGHT, STAMP, MASS, PEAK_WEIGHT, PEAK_MASS, TALLY_SIZE = range(6)
-_STRETCH = 512
+_LIST = 512
 _RESIDUE = 2.0**10  # Sums that have been this many times heavier than they are now may hold a residue.
 
 
@@ -24,63 +26,108 @@ def accumulate(
     sums: Floats,
     tallies: Floats,
     stamp: float,
-    start: int,
-    stop: int,
-) -> bool:
-    """For a range of clusters, take out the rows `counted` there and add those now labelled so.
+    segment_rows: int,
+    first_cluster: int,
+    stop_cluster: int,
+    first_segment: int,
+    stop_segment: int,
+) -> None:
+    """Take rows out of the sums where they were `counted`, and add them where they are labelled.
 
-    Returns whether any of them lost its precision. Such a cluster's stamp is -1, and it must be summed afresh.
+    `counted` is brought up to date only if the range of clusters is all of them.
     """
-    listed, width = stack(_STRETCH, np.int64), sums.shape[1]
-    for first in range(0, labels.size, _STRETCH):
-        count = 0
-        for row in range(first, min(first + _STRETCH, labels.size), WORD):
-            new, old = load(labels, row, WORD), load(counted, row, WORD)
-            ours = mask_bits(new < stop) & ~mask_bits(new < start) | mask_bits(old < stop) & ~mask_bits(old < start)
-            count = append_bits(listed, count, mask_bits(new != old) & ours, row)
-        for position in range(count):
-            fetch(rows, source_of(rows.subset, listed[position]))
-        for position in range(count):
-            row = listed[position]
-            cluster, sign = np.int64(at(counted, 0)[row]), -1.0
-            for _ in range(2):
-                if start <= cluster < stop:
-                    tally, weight = at(tallies, cluster * TALLY_SIZE), sign * factor_of(weights, row)
-                    tally[MASS] += sign * add_row(rows, source_of(rows.subset, row), weight, at(sums, cluster * width))
-                    tally[WEIGHT] += weight
-                    tally[PEAK_WEIGHT] = tally[WEIGHT] if tally[WEIGHT] > tally[PEAK_WEIGHT] else tally[PEAK_WEIGHT]
-                    tally[PEAK_MASS] = tally[MASS] if tally[MASS] > tally[PEAK_MASS] else tally[PEAK_MASS]
-                    tally[STAMP] = stamp
-                cluster, sign = np.int64(at(labels, 0)[row]), 1.0
-    spoilt = False
-    for cluster in range(start, stop):
-        tally = at(tallies, cluster * TALLY_SIZE)
+    listed, (_, n_clusters, width) = stack(_LIST, np.int64), sums.shape
+    everyone = stop_cluster - first_cluster == n_clusters
+    for segment in range(first_segment, stop_segment):
+        next_row, stop = segment * segment_rows, min((segment + 1) * segment_rows, labels.size)
+        while next_row < stop:
+            count = 0
+            while next_row < stop and count <= _LIST - WORD:
+                new, old = load(labels, next_row, WORD), load(counted, next_row, WORD)
+                moved = mask_bits(new != old)
+                if moved and not everyone:
+                    arrived = mask_bits(new < stop_cluster) & ~mask_bits(new < first_cluster)
+                    moved &= arrived | mask_bits(old < stop_cluster) & ~mask_bits(old < first_cluster)
+                count = append_bits(listed, count, moved, next_row)
+                next_row += WORD
+            for position in range(count):
+                fetch(rows, source_of(rows.subset, listed[min(position + LOOKAHEAD, count - 1)]))
+                row = listed[position]
+                source, weight = source_of(rows.subset, row), factor_of(weights, row)
+                cluster, sign = np.int64(at(counted, 0)[row]), -1.0
+                for _ in range(2):
+                    if first_cluster <= cluster < stop_cluster:
+                        place = segment * n_clusters + cluster
+                        tally = at(tallies, place * TALLY_SIZE)
+                        mass = tally[MASS] + sign * add_row(rows, source, sign * weight, at(sums, place * width))
+                        total = tally[WEIGHT] + sign * weight
+                        tally[WEIGHT], tally[STAMP], tally[MASS] = total, stamp, mass
+                        tally[PEAK_WEIGHT] = total if total > tally[PEAK_WEIGHT] else tally[PEAK_WEIGHT]
+                        tally[PEAK_MASS] = mass if mass > tally[PEAK_MASS] else tally[PEAK_MASS]
+                    cluster, sign = np.int64(at(labels, 0)[row]), 1.0
+                if everyone:
+                    at(counted, 0)[row] = at(labels, 0)[row]
+
+
+@kernel
+def merge_segments(sums: Floats, tallies: Floats, merged_sums: Floats, merged: Floats, stamp: float) -> bool:
+    """Add up the segments of the clusters that changed. With one segment, `merged_sums` is that segment.
+
+    Returns whether any cluster lost its precision. Such a cluster's stamp is -1, and it must be summed afresh.
+    """
+    (segments, n_clusters, width), spoilt = sums.shape, False
+    for cluster in range(n_clusters):
+        tally, total, latest = at(merged, cluster * TALLY_SIZE), at(merged_sums, cluster * width), 0.0
+        for field in range(TALLY_SIZE):
+            tally[field] = 0
+        for segment in range(segments):
+            part = at(tallies, (segment * n_clusters + cluster) * TALLY_SIZE)
+            latest = part[STAMP] if part[STAMP] > latest else latest
+            for field in range(TALLY_SIZE):
+                tally[field] += part[field]
+        tally[STAMP] = latest
         if tally[PEAK_WEIGHT] > _RESIDUE * tally[WEIGHT] or tally[PEAK_MASS] > _RESIDUE * tally[MASS]:
             tally[STAMP], spoilt = -1.0, True
+        for segment in range(segments if segments > 1 and latest == stamp else 0):
+            part = at(sums, (segment * n_clusters + cluster) * width)
+            for column in range(width):
+                total[column] = part[column] + (total[column] if segment else 0.0)
     return spoilt
 
 
 @kernel
 def measure_rows(
-    rows: Rows, labels: Labels, centers: Floats, norms: Floats, out: Floats, start: int, stop: int
+    rows: Rows,
+    labels: Labels,
+    centers: Floats,
+    norms: Floats,
+    squares: Floats,
+    weights: Floats,
+    totals: Floats,
+    segment_rows: int,
+    start: int,
+    stop: int,
 ) -> None:
-    """Each row's squared distance to the centre that its label names, or to centre 0 if there are no labels."""
-    width, costs = centers.shape[1], at(out, 0)
-    for row in range(start, stop):
-        if row + 8 < stop:
-            fetch(rows, source_of(rows.subset, row + 8))
-        center = np.int64(at(labels, 0)[row]) if labels.size else 0
-        costs[row] = squared_distance(
-            rows, source_of(rows.subset, row), at(centers, center * width), at(norms, 0)[center]
-        )
+    """Measure each row's squared distance to the centre that its label names, or to centre 0 if there are no labels.
+
+    They go into `squares`, unless it is empty, and are added by weight into `totals`, a row for each segment.
+    """
+    n_clusters, width = centers.shape
+    for first in range(start, stop, segment_rows):
+        sums = at(totals, first // segment_rows * n_clusters)
+        for row in range(first, min(first + segment_rows, stop)):
+            if rows.subset.size:
+                fetch(rows, source_of(rows.subset, min(row + LOOKAHEAD, stop - 1)))
+            center = np.int64(at(labels, 0)[row]) if labels.size else 0
+            position, norm = at(centers, center * width), at(norms, 0)[center]
+            squared = squared_distance(rows, source_of(rows.subset, row), position, norm)
+            sums[center] += squared * factor_of(weights, row)
+            if squares.size:
+                at(squares, 0)[row] = squared
 
 
 @kernel
-def total_by_cluster(labels: Labels, values: Floats, weights: Floats, totals: Floats, largest_at: Indices) -> None:
-    """Add up weighted values by label, and find each cluster's first row of largest value. `largest_at` starts at -1."""
-    clusters, amounts, sums, leaders = at(labels, 0), at(values, 0), at(totals, 0), at(largest_at, 0)
+def find_largest(labels: Labels, values: Floats, largest: Floats, rows: Indices) -> None:
     for row in range(values.size):
-        cluster = clusters[row]
-        sums[cluster] += amounts[row] * factor_of(weights, row)
-        if leaders[cluster] < 0 or amounts[row] > amounts[leaders[cluster]]:
-            leaders[cluster] = row
+        if values[row] > largest[labels[row]]:
+            largest[labels[row]], rows[labels[row]] = values[row], row
