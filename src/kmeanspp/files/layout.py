@@ -27,6 +27,8 @@ class Start:
 
     header: int | None
     data: int
+    doubtful: bool = False
+    """Whether the header was told from the data by its wording alone."""
 
 
 def find_start(rows: Sequence[Row], header: bool | None, *, header_is_usual: bool) -> Start:
@@ -49,7 +51,7 @@ def find_start(rows: Sequence[Row], header: bool | None, *, header_is_usual: boo
             below = best + 1 + (best + 1 < first_data and sample.is_units(best + 1))
             return Start(filled[best], filled[below - 1] + 1)
     if header or (header is None and not sample.numeric_columns and sample.names_texts(first, header_is_usual)):
-        return Start(filled[first], filled[first] + 1)
+        return Start(filled[first], filled[first] + 1, doubtful=not header)
     # With no header to mark the start, a sparse row is a title only if it holds no number and is set apart.
     set_apart = sample.numeric_columns or filled[first] > filled[0] + first or sample.rows[0][0].startswith("#")
     holds_numbers = any(cell in sample.numbers for row in sample.rows[:first] for cell in row[1:])
@@ -171,5 +173,7 @@ def column_names(name: str, rows: Sequence[Row], start: Start, width: int, notes
     if start.header is None:
         notes.add(f"Found no header in {name}, so its first row is data.", "--header")
         return numbered_names(width)
+    if start.doubtful:
+        notes.add(f"Took row {start.header + 1} of {name} for a header.", "--no-header")
     header = [*rows[start.header], *[""] * width]
     return usable_names(header[:width], name, notes)

@@ -1,6 +1,7 @@
 """Preparing texts and baskets: as sets of tokens for Jaccard, or weighted by TF-IDF for cosine."""
 
 import csv
+import sys
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from kmeanspp.algorithms.tokens import splitter
 from kmeanspp.files.numbers import is_missing
 from kmeanspp.files.table import as_text, spread
 from kmeanspp.prepare.rows import Preparation, Rows, note_unlabelled
@@ -19,7 +21,6 @@ Tokens = Sequence[Sequence[str]]
 
 _CENTER_TOKENS = 10
 _MAX_VOCABULARY = 50_000
-_BLOCK_ROWS = 8192
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Sets(Preparation):
         return [list(tokens) for tokens in estimator.top_tokens(_CENTER_TOKENS)]
 
     def distances(self, estimator: Any, data: Any, labels: np.ndarray) -> np.ndarray:
-        return _own_column_of_transform(estimator, data, labels)
+        return np.asarray(estimator.nearest_distances(data)) if data else np.zeros(0)
 
 
 @dataclass
@@ -55,10 +56,10 @@ class Texts(Sets):
         return "word"
 
     def tokens(self, source: Source, names: list[str]) -> Tokens:
-        from kmeanspp.algorithms.tokens import tokenize
-
         cells = as_text(source.table.cells[names[0]])
-        return tokenize(cells.set(is_missing(cells), "").to_list(), self.tokenizer)
+        split = splitter(self.tokenizer)
+        # With one copy of each word, a long file's tokens take a fraction of the memory.
+        return [list(map(sys.intern, split(text))) for text in cells.set(is_missing(cells), "")]
 
 
 @dataclass
@@ -144,10 +145,14 @@ class Weighted(Preparation):
         return vectors
 
     def centers(self, estimator: Any) -> list[list[Any]]:
-        return [
-            [self.vocabulary[at] for at in np.argsort(-center, kind="stable")[:_CENTER_TOKENS] if center[at] > 0]
-            for center in estimator.cluster_centers_
-        ]
+        """The tokens that weigh most in each centre, beyond their weight in the others."""
+        centers = estimator.cluster_centers_
+        total, leading = centers.sum(axis=0), []
+        for center in centers:
+            excess = center - (total - center) / max(1, len(centers) - 1)
+            best = np.argsort(-excess, kind="stable")[:_CENTER_TOKENS]
+            leading.append([self.vocabulary[at] for at in best if excess[at] > 0])
+        return leading
 
     def distances(self, estimator: Any, data: Any, labels: np.ndarray) -> np.ndarray:
         centers = estimator.cluster_centers_
@@ -166,11 +171,3 @@ def count_tokens(tokens: Tokens, vocabulary: list[str] | None = None) -> tuple[A
     known = columns >= 0
     entries = (np.ones(known.sum()), (rows[known], columns[known]))
     return sparse.csr_array(entries, shape=(len(tokens), len(vocabulary))), vocabulary
-
-
-def _own_column_of_transform(estimator: Any, data: Any, labels: np.ndarray) -> np.ndarray:
-    distances = np.empty(len(labels))
-    for start in range(0, len(labels), _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        distances[block] = np.take_along_axis(estimator.transform(data[block]), labels[block, None], axis=1)[:, 0]
-    return distances

@@ -105,7 +105,7 @@ def _heat_map(profiles: Profiles, clusters: list[int]) -> HeatMap | None:
     per_cluster = max(1, _MOST_MEASURES // len(clusters))
     leading = {token.text: token.column for at in clusters for token in profiles.tokens[at][: min(3, per_cluster)]}
     shares = profiles.token_shares[clusters][:, list(leading.values())].toarray().T
-    cells = [[(format_share(share) if share >= 0.005 else "", share) for share in row] for row in shares]
+    cells = [[(format_share(share) if share >= 0.005 else "", share**0.5) for share in row] for row in shares]
     return HeatMap(clusters, list(zip(leading, cells, strict=True)))
 
 

@@ -186,7 +186,10 @@ def _plane_of_sets(vectors: Any, labels: np.ndarray, n_clusters: int) -> _Plane:
     centers[present] = np.column_stack([np.sin(angles), np.cos(angles)])
     pulls = likeness**2 / np.maximum((likeness**2).sum(axis=1, keepdims=True), 1e-30)
     points = 0.9 * pulls @ centers[present] + np.random.default_rng(0).normal(0, 0.018, (len(labels), 2))
-    caption = "Each small dot is a row, drawn towards the centres that it resembles. Rows in the middle fit several."
+    caption = (
+        "The clusters are set on a ring, and each small dot is a row, drawn towards those it resembles. "
+        "Rows between them fit several."
+    )
     return _Plane(points, centers, ("", ""), caption, has_units=False)
 
 

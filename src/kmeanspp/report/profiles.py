@@ -17,7 +17,6 @@ from kmeanspp.prepare.texts import Tokens, count_tokens
 from kmeanspp.report.outcome import Outcome
 
 _NOTABLE = 0.4  # standard deviations from the overall mean
-_DISTINCTIVE_TOKENS = 10
 _UNIT = re.compile(r"(?<=\w)(?: ?[(\[][^(\[]*[)\]]| (?:[mck]m|[mk]?g|ml|kwh|usd|eur|gbp))$")
 
 
@@ -63,7 +62,7 @@ def profile(outcome: Outcome) -> Profiles:
     """Describe every cluster."""
     rows, preparation, k = outcome.prepared.rows, outcome.prepared.preparation, outcome.n_clusters
     if rows.tokens is not None:
-        return _profile_sets(rows.tokens, outcome.labels, k)
+        return _profile_sets(outcome, rows.tokens)
     if isinstance(preparation, Places) and rows.values is not None:
         medians = Medians.of(rows.values, outcome.labels, k)
         return Profiles([_place_name(*center) for center in outcome.model.centers()], medians)
@@ -126,21 +125,25 @@ def _place_name(latitude: float, longitude: float) -> str:
     return f"Around {abs(latitude):.2f}°{'NS'[latitude < 0]}, {abs(longitude):.2f}°{'EW'[longitude < 0]}"
 
 
-def _profile_sets(tokens: Tokens, labels: np.ndarray, n_clusters: int) -> Profiles:
-    """Find the tokens that are both common in a cluster and rarer outside it."""
-    counts, vocabulary = count_tokens(tokens)
-    counts.data[:] = 1
-    overall = counts.mean(axis=0)
-    shares = sparse.csr_array(cluster_means(counts, labels, n_clusters))
-    found = []
-    for cluster in range(n_clusters):
-        own = shares[[cluster]]
-        scores = own.data * np.log(own.data / overall[own.indices] + 0.01)
-        best = [at for at in np.lexsort((own.indices, -scores))[:_DISTINCTIVE_TOKENS] if scores[at] > 0]
-        columns = zip(own.indices[best].tolist(), own.data[best], strict=True)
-        found.append([Token(vocabulary[column], column, share, overall[column]) for column, share in columns])
-    names = [", ".join(shortened(token.text, 30) for token in leading[:3]) or "Mixed" for leading in found]
-    return Profiles(names, tokens=found, token_shares=shares)
+def _profile_sets(outcome: Outcome, tokens: Tokens) -> Profiles:
+    """Each cluster's leading tokens, with how common they are in it and overall."""
+    leading_tokens = outcome.model.centers()
+    vocabulary = sorted({token for leading in leading_tokens for token in leading})
+    holds = count_tokens(tokens, vocabulary)[0].sign()
+    overall, shares = holds.mean(axis=0), cluster_means(holds, outcome.labels, outcome.n_clusters).todok()
+    column = {token: at for at, token in enumerate(vocabulary)}
+    found = [
+        [Token(token, column[token], shares[cluster, column[token]], overall[column[token]]) for token in leading]
+        for cluster, leading in enumerate(leading_tokens)
+    ]
+    names = [_name_from_tokens(leading) for leading in leading_tokens]
+    return Profiles(names, tokens=found, token_shares=shares.tocsr())
+
+
+def _name_from_tokens(tokens: Sequence[str]) -> str:
+    """The first three, passing over bare numbers and letters while there are words."""
+    telling = sorted(tokens, key=lambda token: token.isdigit() or len(token.encode()) == 1)
+    return ", ".join(shortened(token, 30) for token in telling[:3]) or "Mixed"
 
 
 def format_number(value: float) -> str:

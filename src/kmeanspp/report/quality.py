@@ -79,8 +79,7 @@ def _silhouette(outcome: Outcome) -> float:
     if not 1 < len(np.unique(labels)) < len(rows):
         return np.nan
     if metric == "jaccard":
-        sets, _ = count_tokens(data)
-        sets.data[:] = 1
+        sets = count_tokens(data)[0].sign()
         shared, sizes = (sets @ sets.T).toarray(), sets.sum(axis=1)
         distances = 1 - shared / (sizes[:, None] + sizes - shared)
     elif metric == "euclidean" or isinstance(outcome.prepared.preparation, Places):
