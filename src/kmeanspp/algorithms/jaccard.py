@@ -6,22 +6,19 @@ import numpy as np
 from numpy.random import RandomState
 from scipy import sparse
 
-from kmeanspp.algorithms.jaccard_average import search_averages
-from kmeanspp.algorithms.jaccard_medoids import search_medoids
 from kmeanspp.algorithms.seeding import plusplus
-from kmeanspp.arrays import Floats, Indices, Labels
+from kmeanspp.arrays import Indices, Labels
 from kmeanspp.blocks.set_clusters import Members, Nearest, SetClusters
 from kmeanspp.blocks.sets import SetBlock, SetPotential, as_matrix
 from kmeanspp.monitor import Monitor
 
-SEARCHES = {"average": search_averages, "medoid": search_medoids}
 _MOST_NUMBERINGS = 10
 
 
 def choose_seeds(
     block: SetBlock, init: str | Indices, count: int, n_trials: int | None, random: RandomState, monitor: Monitor
 ) -> Indices:
-    """Distinct sets to start from: `count` of them, or all there are. A given seed is -1 if it is none of the block's."""
+    """Distinct sets to start from: `count`, or all there are. A given seed is -1 if the block lacks it."""
     if not isinstance(init, str):
         return _complete(block, init, random)
     if init == "random":
@@ -44,15 +41,15 @@ def _complete(block: SetBlock, given: Indices, random: RandomState) -> Indices:
 
 
 def settle(block: SetBlock, members: Members, numbered: bool) -> tuple[Members, Nearest]:
-    """The final members, and the labels that they give. No cluster is empty and, if `numbered`, the heaviest is first."""
+    """The final members and the labels they give. No cluster is empty and, if `numbered`, the heaviest is first."""
     n_clusters, numberings = len(members.counts), _MOST_NUMBERINGS * numbered
 
     def label(rows: Indices | None = None) -> Nearest:
-        return SetClusters(block.sets, block.n_tokens, members, block.threads).nearest(block.sets, rows)
+        return SetClusters.of(block, members).nearest(block.sets, rows)
 
     nearest = label()
     while True:
-        weights = cluster_weights(block, nearest.labels, n_clusters)
+        weights = np.bincount(nearest.labels + 1, block.weights, n_clusters + 1)[1:]
         if (empty := (weights == 0) & (members.counts > 1)).any():
             members = members.shrunk(empty)  # A lone member is at distance 0 from its cluster, so it stays.
             nearest = label()
@@ -66,16 +63,12 @@ def settle(block: SetBlock, members: Members, numbered: bool) -> tuple[Members, 
             return members, nearest
 
 
-def cluster_weights(block: SetBlock, labels: Labels, n_clusters: int) -> Floats:
-    return np.bincount(labels + 1, block.weights, n_clusters + 1)[1:].astype(np.float64)
-
-
 def representatives(members: Members, nearest: Nearest) -> Indices:
     """For each cluster, the first of its sets that are nearest to it."""
     least = np.full(len(members.counts) + 1, np.inf)
     np.minimum.at(least, nearest.labels, nearest.distances)
     rows = np.flatnonzero((nearest.distances == least[nearest.labels]) & (nearest.labels >= 0))
-    chosen: Indices = members.rows[np.cumsum(members.counts) - members.counts]
+    chosen: Indices = members.rows[members.starts]
     clusters, firsts = np.unique(nearest.labels[rows], return_index=True)
     chosen[clusters] = rows[firsts]
     return chosen

@@ -10,7 +10,7 @@ import numpy as np
 from kmeanspp.algorithms.set_samples import Sampler
 from kmeanspp.arrays import Floats, Indices
 from kmeanspp.blocks.set_clusters import Members, SetClusters
-from kmeanspp.blocks.sets import VISIT_TIME, SetBlock, invert, new_tally, offsets, spans
+from kmeanspp.blocks.sets import VISIT_TIME, SetBlock, invert, new_tally, spans, take
 from kmeanspp.kernels.set_swaps import Medoids, rank_medoids, sum_losses, try_swaps
 from kmeanspp.monitor import Monitor
 from kmeanspp.threads import over_ranges
@@ -18,34 +18,36 @@ from kmeanspp.threads import over_ranges
 # A round's budget, in visits.
 _VISITS_PER_SET = 500
 _FEWEST_VISITS = 10_000_000
-_CENTRAL_PER_CLUSTER = 4
-_SHORTLIST_PER_CLUSTER = 4
+_LEAST_SAVING = 1e-3  # The share of the cost that such a round must save to earn another.
+_TRIES_PER_CLUSTER = 4
+_CENTRAL_PER_CLUSTER = 10
 
 
 def search_medoids(
-    block: SetBlock, seeds: Indices, max_iter: int, tol: float, random: np.random.Generator, monitor: Monitor
+    block: SetBlock, seeds: Indices, max_iter: int, random: np.random.Generator, monitor: Monitor
 ) -> tuple[Members, int]:
     """The medoids, and the number of rounds."""
-    swaps, sampler = _Swaps(block, seeds), Sampler.of(block.weights, random)
+    everything, n_others, n_iter = Sampler.of(block.weights, random), _affordable(block, len(seeds)), 0
+    if n_others < block.n_rows and (searched := everything.narrowed(seeds)) is not everything:
+        rows = np.sort(searched.rows)
+        part = SetBlock(take(block.sets, rows), block.n_tokens, searched.weights_of(rows), block.threads)
+        swaps = _Swaps(part, np.searchsorted(rows, seeds), Sampler.of(part.weights, random))
+        n_iter = swaps.run(_affordable(part, len(seeds)), range(max_iter), monitor)
+        seeds, n_others = rows[swaps.medoids.rows], 0
+    swaps = _Swaps(block, seeds, everything)
+    n_iter = swaps.run(n_others, range(n_iter, max_iter), monitor)
+    return Members.lone(swaps.medoids.rows), n_iter
+
+
+def _affordable(block: SetBlock, n_clusters: int) -> int:
+    """How many sets a round may try, beside the central ones."""
     budget = max(_VISITS_PER_SET * block.n_rows, _FEWEST_VISITS)
-    n_others = min(max(int(budget / block.visits.mean()), _SHORTLIST_PER_CLUSTER * len(seeds)), block.n_rows)
-    exhaustive = n_others == block.n_rows
-    for round_ in range(max_iter):
-        candidates = sampler.rows.take(np.arange(n_others) + round_ * n_others, mode="wrap")
-        gain = swaps.improve(candidates if exhaustive else np.union1d(candidates, swaps.central_members(sampler)))
-        cost = swaps.cost()
-        monitor.say(f"Iteration {round_ + 1}, cost lowered by {gain / (cost + gain or 1):.3%}.")
-        monitor.advance("Swapping medoids", round_ + 1, None)
-        if not gain:
-            break
-        if not exhaustive and gain <= tol * cost:
-            n_others = 0  # What remains is to make each medoid the best of its own cluster.
-    return Members.lone(swaps.medoids.rows), round_ + 1
+    return min(max(int(budget / block.visits.mean()), _TRIES_PER_CLUSTER * n_clusters), block.n_rows)
 
 
 class _Swaps:
-    def __init__(self, block: SetBlock, seeds: Indices) -> None:
-        self._block, n_rows, n_clusters = block, block.n_rows, len(seeds)
+    def __init__(self, block: SetBlock, seeds: Indices, sampler: Sampler) -> None:
+        self._block, self._sampler, n_rows, n_clusters = block, sampler, block.n_rows, len(seeds)
         self.medoids = Medoids(
             rows=seeds.copy(),
             postings=invert(block.sets, seeds, block.n_tokens, room=np.minimum(block.frequencies, n_clusters)),
@@ -62,24 +64,38 @@ class _Swaps:
         over_ranges(task, n_rows, int(block.visits[seeds].sum()) * VISIT_TIME, block.threads)
         sum_losses(self.medoids, block.weights)
 
-    def cost(self) -> float:
-        return float((self.medoids.costs * self._block.weights).sum())
+    def run(self, n_others: int, rounds: range, monitor: Monitor) -> int:
+        """Swap until a round gains nothing or the rounds run out, and return the number of the next."""
+        exhaustive = n_others == self._block.n_rows
+        for number in rounds:
+            candidates = self._sampler.rows.take(np.arange(n_others) + number * n_others, mode="wrap")
+            gain = self._improve(candidates if exhaustive else np.union1d(candidates, self._central_members()))
+            cost = float((self.medoids.costs * self._block.weights).sum())
+            monitor.say(f"Iteration {number + 1}, cost lowered by {gain / (cost + gain or 1):.3%}.")
+            monitor.advance("Swapping medoids", number + 1, None)
+            if not gain:
+                return number + 1
+            if not exhaustive and gain <= _LEAST_SAVING * cost:
+                n_others = 0  # What remains is to make each medoid the best of its own cluster.
+        return rounds.stop
 
-    def central_members(self, sampler: Sampler) -> Indices:
+    def _central_members(self) -> Indices:
         """The few members of each cluster with the least sums of squared distances to its sample."""
         block = self._block
-        members = sampler.members(self.medoids.labels, len(self.medoids.rows))
-        costs = SetClusters(block.sets, block.n_tokens, members, block.threads).member_costs(block.sets)
-        best = spans(offsets(members.counts)[:-1], np.minimum(members.counts, _CENTRAL_PER_CLUSTER))
+        members = self._sampler.members(self.medoids.labels, len(self.medoids.rows))
+        costs = SetClusters.of(block, members).member_costs(block.sets)
+        best = spans(members.starts, np.minimum(members.counts, _CENTRAL_PER_CLUSTER))
         return members.rows[np.lexsort((costs, members.labels))[best]]
 
-    def improve(self, candidates: Indices) -> float:
+    def _improve(self, candidates: Indices) -> float:
         """Try all the candidates on threads, swap in the most promising one by one, and return the fall in cost."""
         gains = self._try(candidates, keep=False)
-        if not (helpful := np.count_nonzero(gains > 0)):
+        if not (helpful := int(np.count_nonzero(gains > 0))):
             return 0.0
-        # One swap can make another worth while, so near misses get a second chance.
-        shortlist = np.argsort(-gains, kind="stable")[: helpful + len(self.medoids.rows)]
+        # One swap can make another worth while, so near misses get a second chance. The first few spoil most others.
+        n_clusters = len(self.medoids.rows)
+        most = max(_TRIES_PER_CLUSTER * n_clusters, len(candidates) // 4)
+        shortlist = np.argsort(-gains, kind="stable")[: min(helpful + n_clusters, most)]
         return float(np.maximum(self._try(candidates[shortlist], keep=True), 0).sum())
 
     def _try(self, candidates: Indices, keep: bool) -> Floats:

@@ -13,6 +13,9 @@ from kmeanspp.blocks.set_clusters import Members
 from kmeanspp.blocks.sets import offsets, spans
 
 MOST_MEMBERS = 2048
+# Searching more sets than this adds little but time.
+_SEARCHED_PER_CLUSTER = 1000
+_FEWEST_SEARCHED = 50_000
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,18 @@ class Sampler:
         priorities = weights / (1 - random.random(len(weights)))
         return cls(weights, priorities, np.argsort(-priorities, kind="stable"))
 
-    def narrowed(self, count: int, needed: Indices) -> "Sampler":
-        """A sampler of the first `count` sets, which must not be all, and those `needed`."""
+    def narrowed(self, seeds: Indices) -> "Sampler":
+        """A sampler of the seeds and enough other sets to find as many clusters: this one, unless it has more."""
+        count = max(len(seeds) * _SEARCHED_PER_CLUSTER, _FEWEST_SEARCHED)
+        if len(self.rows) <= count:
+            return self
         kept = np.zeros(len(self.weights), bool)
-        kept[self.rows[:count]] = kept[needed] = True
+        kept[self.rows[:count]] = kept[seeds] = True
         return replace(self, rows=self.rows[kept[self.rows]], threshold=self.priorities[self.rows[count]])
+
+    def weights_of(self, rows: Indices) -> Floats:
+        """The weights that these sets carry, with those that cannot be drawn."""
+        return np.maximum(self.weights[rows], self.threshold)
 
     def members(self, labels: Labels, n_clusters: int) -> Members:
         """Up to `MOST_MEMBERS` sets for each cluster, none of which may be empty."""
@@ -40,5 +50,5 @@ class Sampler:
         starts, counts = offsets(sizes)[1:-1], np.minimum(sizes[1:], MOST_MEMBERS)
         rows, thresholds, cut = grouped[spans(starts, counts)], np.zeros(n_clusters), counts < sizes[1:]
         thresholds[cut] = self.priorities[grouped[starts[cut] + MOST_MEMBERS]]
-        weights = np.maximum(self.weights[rows], np.repeat(np.maximum(thresholds, self.threshold), counts))
+        weights = np.maximum(self.weights_of(rows), np.repeat(thresholds, counts))
         return Members(rows, weights / np.repeat(np.add.reduceat(weights, offsets(counts)[:-1]), counts), counts)

@@ -1,10 +1,12 @@
 """Turning short texts into tokens."""
 
 import html
+import operator
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import filterfalse
 from typing import Any, TypeAlias
 
 Tokenizer: TypeAlias = str | Callable[[str], Iterable[Any]] | None
@@ -16,7 +18,7 @@ _UNSPACED = (
 )
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _LINK = re.compile(
-    rf"""(?: https?: | ftp:// | (?<![a-z0-9]) www\.
+    rf"""(?: https?(?: : | \.\.\. ) | ftp:// | (?<![a-z0-9]) www\.
            | (?<![a-z0-9.-]) [a-z0-9.-]+ \.[a-z]{{2,3}}/  # A bare host, as in bit.ly/x.
          ) [^\s{_UNSPACED}]*""",
     re.VERBOSE,
@@ -24,6 +26,7 @@ _LINK = re.compile(
 _NAME = re.compile(rf"@(?<![a-z0-9]@)(?:[^\W{_UNSPACED}]+|\w+)")
 # Contractions shorten stop words, and would otherwise leave a stray "s" or "t" for unrelated texts to share.
 _CONTRACTION = re.compile(r"\b[a-z]+n't\b|(?<=\w)'(?:s|m|d|re|ve|ll)\b")
+_LOOSE_ACCENT = re.compile(" [\u0300-\u036f\u3099\u309a]+")  # What normalising makes of signs such as the macron.
 _FIRST_EMOJI = 0x2600
 
 
@@ -63,7 +66,8 @@ def words(text: str) -> list[str]:
     if "&" in text:
         text = html.unescape(text)
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
+        text = unicodedata.normalize("NFKC", text.replace("\u2019", "'").replace("\u00b4", "'"))
+        text = _LOOSE_ACCENT.sub(" ", text)
     text = text.casefold()
     # Most texts need none of the patterns, and looking for a character is much quicker.
     if "/" in text or "http" in text or "www." in text:
@@ -72,13 +76,19 @@ def words(text: str) -> list[str]:
         text = _NAME.sub(" ", text)
     if "'" in text:
         text = _CONTRACTION.sub(" ", text)
-    text, pairs, stop_words = text.translate(_SPACING), [], _stop_words()
-    if not text.isascii():
-        pieces = _UNSPACED_RUN.split(text)
-        text = " ".join(pieces[::2])
-        for run in pieces[1::2]:
-            pairs += map(str.__add__, run, run[1:]) if len(run) > 1 else run
-    return [word for word in text.split() if word not in stop_words] + pairs
+    text = text.translate(_SPACING)
+    if text.isascii() or len(pieces := _UNSPACED_RUN.split(text)) == 1:
+        return _spaced_words(text)
+    runs, others = pieces[1::2], _spaced_words(" ".join(pieces[::2]))
+    # In such text, a character that a digit or a bracket cuts off is a fragment, which counts only if there is no more.
+    tokens = [word for word in others if len(word) > 1 or not word.isalnum()]
+    for run in runs:
+        tokens += map(operator.add, run, run[1:])
+    return tokens or runs + others
+
+
+def _spaced_words(text: str) -> list[str]:
+    return list(filterfalse(_stop_words().__contains__, text.split()))
 
 
 def splitter(tokenizer: Tokenizer) -> Callable[[str], Iterable[Any]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Indices, Labels
-from kmeanspp.blocks.sets import invert, offsets, spans
+from kmeanspp.blocks.sets import SetBlock, invert, offsets, spans
 from kmeanspp.kernels.set_clusters import (
     LANES,
     SUMS,
@@ -39,14 +39,18 @@ class Members(NamedTuple):
     def labels(self) -> Labels:
         return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
 
+    @property
+    def starts(self) -> Indices:
+        return offsets(self.counts)[:-1]
+
     def reordered(self, clusters: Indices) -> "Members":
-        kept = spans(offsets(self.counts)[clusters], self.counts[clusters])
+        kept = spans(self.starts[clusters], self.counts[clusters])
         return Members(self.rows[kept], self.shares[kept], self.counts[clusters])
 
     def shrunk(self, clusters: Array) -> "Members":
         """The same, but with only the first member in each cluster marked true."""
         counts = np.where(clusters, 1, self.counts)
-        kept = spans(offsets(self.counts)[:-1], counts)
+        kept = spans(self.starts, counts)
         return Members(self.rows[kept], np.where(np.repeat(clusters, counts), 1.0, self.shares[kept]), counts)
 
 
@@ -78,6 +82,10 @@ class SetClusters:
         find_runs(
             postings, members.labels, np.column_stack([shares, shares * sizes, shares / sizes, shares]), self._runs
         )
+
+    @classmethod
+    def of(cls, block: SetBlock, members: Members) -> "SetClusters":
+        return cls(block.sets, block.n_tokens, members, block.threads)
 
     def nearest(self, sets: Sets, rows: Indices | None = None) -> Nearest:
         rows = np.arange(len(sets.sizes)) if rows is None else rows

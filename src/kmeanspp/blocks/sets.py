@@ -75,7 +75,7 @@ def new_tally(n_holders: int) -> Tally:
 
 
 class SetBlock:
-    """Distinct sets, none empty, with positive weights of at most 1."""
+    """Distinct sets, none empty, with positive weights."""
 
     def __init__(self, sets: Sets, n_tokens: int, weights: Floats, threads: int) -> None:
         self.sets, self.n_tokens, self.weights, self.threads = sets, n_tokens, weights, threads
@@ -93,10 +93,9 @@ class SetBlock:
     @cached_property
     def visits(self) -> Indices:
         """For each set, the steps that it takes to find all that share a token with it."""
-        return np.add.reduceat(self.frequencies[self.sets.tokens], self.sets.starts[:-1])
+        return np.diff(offsets(self.frequencies[self.sets.tokens])[self.sets.starts])
 
-    @cached_property
-    def overlapping(self) -> "SetBlock":
+    def without_unique_tokens(self) -> "SetBlock":
         """The same sets without listing the tokens that only one of them holds, which no distance between two needs."""
         shared = self.frequencies > 1
         sets = renumbered(self.sets, np.where(shared, np.cumsum(shared) - 1, -1))

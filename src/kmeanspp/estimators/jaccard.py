@@ -11,7 +11,9 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from kmeanspp.algorithms.jaccard import SEARCHES, choose_seeds, representatives, settle, token_scores
+from kmeanspp.algorithms.jaccard import choose_seeds, representatives, settle, token_scores
+from kmeanspp.algorithms.jaccard_average import search_averages
+from kmeanspp.algorithms.jaccard_medoids import search_medoids
 from kmeanspp.algorithms.tokens import Tokenizer
 from kmeanspp.arrays import Floats, Labels, generator_from
 from kmeanspp.blocks.set_clusters import Members, Nearest, SetClusters
@@ -48,9 +50,9 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         Collections of tokens are taken as they are.
     max_iter : int, default=100
         The most sweeps over the items, or rounds of swaps.
-    tol : float, default=1e-3
-        "average" stops when a sweep moves at most this share of the distinct sets. "medoid", on data too large to try
-        every swap, stops looking beyond each cluster's own members when a round saves at most this share of the cost.
+    tol : float or None, default=None
+        "average" stops when a sweep moves at most this share of the distinct sets. None is 0, or 0.001 on data so large
+        that sweeps go in batches. "medoid" does not use it.
     verbose : int, default=0
         Print a line for each iteration.
     random_state : int, RandomState or None, default=None
@@ -92,13 +94,13 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **{name: COMMON_CONSTRAINTS[name] for name in ("random_state", "n_jobs", "progress")},
         "n_clusters": [POSITIVE_INTEGER],
-        "center": [StrOptions(set(SEARCHES))],
+        "center": [StrOptions({"average", "medoid"})],
         "init": [StrOptions({"k-means++", "random"}), "array-like"],
         "n_init": [POSITIVE_INTEGER],
         "n_local_trials": [POSITIVE_INTEGER, None],
         "tokenizer": [StrOptions({"whitespace"}), callable, None],
         "max_iter": [POSITIVE_INTEGER],
-        "tol": [NON_NEGATIVE],
+        "tol": [NON_NEGATIVE, None],
         "verbose": ["verbose"],
     }
 
@@ -112,7 +114,7 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         n_local_trials: int | None = None,
         tokenizer: Tokenizer = None,
         max_iter: int = 100,
-        tol: float = 1e-3,
+        tol: float | None = None,
         verbose: int = 0,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -229,10 +231,12 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         check_is_fitted(self)
         check_scalar(n, "n", Integral, min_val=0)
         scores, cuts = self._token_scores, self._token_scores.indptr[1:-1]
-        return [
+        ranked = [
             [self._vocabulary[token] for token in tokens[np.lexsort((tokens, -values))[:n]]]
             for tokens, values in zip(np.split(scores.indices, cuts), np.split(scores.data, cuts), strict=True)
         ]
+        names = getattr(self, "feature_names_in_", None)
+        return ranked if names is None else [names[columns].tolist() for columns in ranked]
 
     def _fit(self, X: Any, sample_weight: Any) -> Items:
         self._validate_params()
@@ -259,10 +263,15 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         block, random, init = training.block, check_random_state(self.random_state), self.init
         if not isinstance(init, str):
             init = training.positions[check_seed_items(init, self.n_clusters, len(training.positions))]
-        search, least = SEARCHES[self.center], math.inf
+        least = math.inf
         for _ in range(self.n_init):
             seeds = choose_seeds(block, init, self.n_clusters, self.n_local_trials, random, monitor)
-            members, n_iter = search(block, seeds, self.max_iter, self.tol, generator_from(random), monitor)
+            if self.center == "medoid":
+                members, n_iter = search_medoids(block, seeds, self.max_iter, generator_from(random), monitor)
+            else:
+                members, n_iter = search_averages(
+                    block, seeds, self.max_iter, self.tol, generator_from(random), monitor
+                )
             members, nearest = settle(block, members, numbered=isinstance(init, str))
             if (cost := _cost(nearest.distances, block.weights)) < least * (1 - 1e-12):
                 least, best, self.n_iter_ = cost, (members, nearest), n_iter
@@ -279,7 +288,7 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         return self._clusters().distances(items.in_terms_of(self._vocabulary))
 
     def _clusters(self) -> SetClusters:
-        """An index of the stored members, which are checked first: they may come from a file, and kernels trust them."""
+        """An index of the stored members. They may come from a file and kernels trust them, so they are checked."""
         matrix = sparse.csr_array(self._members, copy=True)
         matrix.check_format(full_check=True)
         shares, counts = np.array(self._shares, np.float64), np.array(self._counts, np.intp)

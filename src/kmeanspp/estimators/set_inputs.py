@@ -21,6 +21,7 @@ from kmeanspp.kernels.sets import Sets
 from kmeanspp.monitor import QUIET, Monitor
 
 _ITEMS_AT_ONCE = 2048
+_TOKENS_AT_ONCE = 1 << 17
 _CELLS_AT_ONCE = 1 << 22
 _LEAST_WEIGHT = 1e-100  # Beside the heaviest set's, so that shares and their products do not vanish.
 _PLAIN_COLLECTIONS = {list, tuple, set, frozenset}
@@ -93,9 +94,7 @@ def _read_matrix(X: Any, estimator: Any, reset: bool) -> Items:
         step = max(_CELLS_AT_ONCE // X.shape[1], 1)
         matrix = sparse.vstack([_flags(X[start : start + step]) for start in range(0, len(X), step)], format="csr")
     columns = np.unique(matrix.indices)
-    vocabulary = getattr(estimator, "feature_names_in_", None)
-    sets = listed_sets(matrix.indptr, np.searchsorted(columns, matrix.indices))
-    return Items(sets, (columns if vocabulary is None else vocabulary[columns]).tolist())
+    return Items(listed_sets(matrix.indptr, np.searchsorted(columns, matrix.indices)), columns.tolist())
 
 
 def _flags(rows: Array) -> Any:
@@ -123,13 +122,9 @@ def _read_tokens(items: list[Any], tokenizer: Tokenizer, monitor: Monitor) -> It
                 f"A token must be a value such as a string or a number, but X holds an {error}."
             ) from error
         monitor.advance("Reading items", start + len(rows), len(items))
-    if all(type(token) is str for token in numbers):
-        vocabulary = sorted(filter(str.strip, numbers))
-    else:
-        plain = (token.item() if isinstance(token, np.str_ | np.number) else token for token in numbers)
-        vocabulary = sorted((token for token in plain if not _is_missing(token)), key=_token_order)
+    vocabulary = _in_order(numbers)
     ranks = np.full(len(numbers), -1, np.int32)
-    ranks[[numbers[token] for token in vocabulary]] = np.arange(len(vocabulary))
+    ranks[np.fromiter(map(numbers.__getitem__, vocabulary), np.intp)] = np.arange(len(vocabulary))
     starts, listed, _ = renumbered(Sets(offsets(lengths), np.concatenate(tokens), lengths), ranks)
     matrix = sparse.csr_array((np.ones(len(listed), bool), listed, starts), (len(items), len(vocabulary)))
     matrix.sum_duplicates()
@@ -156,6 +151,18 @@ def _is_missing(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _in_order(distinct: Collection[Any]) -> list[Any]:
+    """The tokens that are not missing, sorted."""
+    if set(map(type, distinct)) == {str}:
+        tokens, key = list(filter(str.strip, distinct)), None
+    else:
+        plain = (token.item() if isinstance(token, np.str_ | np.number) else token for token in distinct)
+        tokens, key = [token for token in plain if not _is_missing(token)], _token_order
+    # Ctrl-C goes unnoticed during a sort, so the long one only merges short ones.
+    pieces = (sorted(tokens[at : at + _TOKENS_AT_ONCE], key=key) for at in range(0, len(tokens), _TOKENS_AT_ONCE))
+    return sorted(chain.from_iterable(pieces), key=key)
 
 
 def _token_order(token: Any) -> tuple[int, Any]:

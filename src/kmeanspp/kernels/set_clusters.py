@@ -16,7 +16,7 @@ from kmeanspp.kernels.sets import Postings, Sets, similarity
 from kmeanspp.kernels.simd import convert, lane_sum, load, maximum, splat, store
 
 LANES = 8
-# A run's sums over its members: of the share, the share times the size, the share over the size, and the root of that sum.
+# What a run keeps: its members' sums of share, of share * size and of share / size, and the last sum's square root.
 SUMS = 4
 _MASS, _TIMES_SIZE, _OVER_SIZE, _ROOT = range(SUMS)
 _TOTALS = 2 * SUMS
@@ -94,8 +94,8 @@ def _clear(scratch: Scratch, count: int) -> None:
 def _ceiling(scratch: Scratch, cluster: int, size: int) -> float:
     """An upper bound on the similarity to a cluster.
 
-    With i tokens shared between sizes a and b, the similarity is i / (a + b - 1), which is concave in 1 / b, plus at most
-    i (i - 1) / (b (2a - 1)). Two tokens occur together no more than the rarer one does, nor than their geometric mean.
+    With i tokens shared between sizes a and b, the similarity is i / (a + b - 1), which is concave in 1 / b, plus at
+    most i (i - 1) / (b (2a - 1)). Two tokens occur together no more than the rarer does, nor than their geometric mean.
     """
     totals, peaks = at(scratch.totals, cluster * _TOTALS), at(scratch.totals, cluster * _TOTALS + SUMS)
     mass, over_size, roots = totals[_MASS], totals[_OVER_SIZE], totals[_ROOT] - peaks[_ROOT]
@@ -110,7 +110,7 @@ def _floor(scratch: Scratch, cluster: int, size: int, listed: int, own_share: fl
     """A lower bound, by Jensen's inequality, on the similarity to a cluster without the set's own share of it."""
     totals = at(scratch.totals, cluster * _TOTALS)
     mass, times_size = totals[_MASS] - own_share * listed, totals[_TIMES_SIZE] - own_share * listed * size
-    if own_share > 0.5 or mass < 1e-6 * totals[_MASS]:  # Too little is left of the sums to trust.
+    if own_share > 0.5 or mass <= 1e-6 * totals[_MASS]:  # Too little is left of the sums to trust.
         return 0.0
     shared = mass / (1 - own_share)
     bound: float = shared / (size + times_size / mass - max(shared, 1.0))
@@ -126,7 +126,10 @@ def _term(shared: Any, size: int, member_size: Any, share: Any, bend: float) -> 
 
 @kernel
 def _measure(runs: Runs, scratch: Scratch, cluster: int, size: int, without: int, scale: float, bend: float) -> float:
-    """The mean similarity to a cluster, leaving out a member unless `without` is -1. A `bend` of 1 gives 1 - distance²."""
+    """The mean similarity to a cluster, or with a `bend` of 1 the mean of 1 - distance².
+
+    The member `without`, unless that is -1, is left out, and the shares are multiplied by `scale`.
+    """
     first, shared, members = runs.first_members[cluster], at(scratch.shared, 0), at(runs.members, 0)
     count, sizes, shares = runs.first_members[cluster + 1] - first, at(runs.sizes, first), at(runs.shares, first)
     run, visits = scratch.last_runs[cluster], 0

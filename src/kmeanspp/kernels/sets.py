@@ -86,7 +86,7 @@ def post_all(postings: Postings, sets: Sets, rows: Indices, start: int, stop: in
 
 @inline
 def find_overlaps(postings: Postings, sets: Sets, row: int, tally: Tally) -> int:
-    """List the holders that share a token with a set, and return how many. Each must then go through `take_cost`."""
+    """List the holders that share a token with a set, and return how many. Each must then be taken."""
     holders, shared, found, count = at(postings.holders, 0), at(tally.shared, 0), at(tally.found, 0), 0
     for entry in range(sets.starts[row], sets.starts[row + 1]):
         token = sets.tokens[entry]
@@ -99,11 +99,17 @@ def find_overlaps(postings: Postings, sets: Sets, row: int, tally: Tally) -> int
 
 
 @inline
-def take_cost(tally: Tally, holder: int, size: int, holder_size: int) -> float:
-    """The squared distance to a holder that was found, whose count is cleared."""
+def take_similarity(tally: Tally, holder: int, size: int, holder_size: int) -> float:
+    """The similarity to a holder that was found, whose count is cleared."""
     shared = at(tally.shared, 0)
-    distance: float = 1.0 - similarity(shared[holder], size, holder_size)
+    index: float = similarity(shared[holder], size, holder_size)
     shared[holder] = 0
+    return index
+
+
+@inline
+def take_cost(tally: Tally, holder: int, size: int, holder_size: int) -> float:
+    distance = 1.0 - take_similarity(tally, holder, size, holder_size)
     return distance * distance
 
 
