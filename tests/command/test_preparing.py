@@ -87,6 +87,7 @@ def test_a_stray_cell_is_a_gap_that_the_user_is_told_of(read, n_rows):
         ("x", ["red", "blue"] * 30, Role.TEXT),
         ("income", np.sort(random.integers(15, 138, N)), Role.MEASURE),
         ("income", np.sort(random.choice(90_000, N, replace=False)), Role.MEASURE),
+        ("Annual Income", 15 + 2 * np.arange(N), Role.MEASURE),
         ("paid", random.choice(90_000, N, replace=False), Role.MEASURE),
         ("number_of_visits", random.integers(40, size=N), Role.MEASURE),
         ("price index", random.random(N), Role.MEASURE),

@@ -29,6 +29,8 @@ def run(arguments: Sequence[str]) -> int:
     except typer.Abort:
         return 130
     except OSError as error:
+        if "Broken pipe" in str(error):  # the reader, such as head, has had enough. Polars gives no error number.
+            return 1
         remedy = "Check the name." if isinstance(error, FileNotFoundError | IsADirectoryError) else ""
         return _fail(f"{error.filename}: {error.strerror}. {remedy}" if error.filename else str(error))
     except MemoryError:

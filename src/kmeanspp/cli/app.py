@@ -42,7 +42,7 @@ def _parse_encoding(name: str | None) -> str | None:
 
 Files = Annotated[
     list[str],
-    Argument(metavar="FILE...", help="CSV, TSV, xlsx, Parquet, JSON, .npy or text, also gzipped. - is standard input."),
+    Argument(metavar="FILE", help="CSV, TSV, xlsx, Parquet, JSON, .npy or text, also gzipped. - is standard input."),
 ]
 Output = Annotated[
     str | None,

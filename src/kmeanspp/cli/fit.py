@@ -53,7 +53,7 @@ def run_fit(request: FitRequest) -> None:
             check_format(request.output, source.table)
         as_sets = None if request.method.method is None else request.method.method == "jaccard"
         prepared = prepare(source, replace(request.wishes, as_sets=as_sets))
-    outcome, choice = _cluster(request.method, source, prepared)
+    outcome, choice = _cluster(request, source, prepared)
     profiles = profile(outcome) if request.report or not request.as_json else None
     _write(request, outcome, profiles, choice)
     terminal.print_notes(notes)
@@ -83,9 +83,9 @@ def _reading(request: FitRequest) -> ReadOptions:
     return replace(request.reading, baskets=False) if names_columns else request.reading
 
 
-def _cluster(method: Method, source: Source, prepared: Prepared) -> tuple[Outcome, Any]:
+def _cluster(request: FitRequest, source: Source, prepared: Prepared) -> tuple[Outcome, Any]:
     """The outcome, and the comparison of k if one was needed."""
-    rows, choice = prepared.rows, None
+    method, rows, choice = request.method, prepared.rows, None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         with terminal.working("Choosing k" if method.needs_a_choice_of_k else "Starting"):
@@ -99,8 +99,7 @@ def _cluster(method: Method, source: Source, prepared: Prepared) -> tuple[Outcom
         estimator.fit(rows.data, sample_weight=prepared.weights).set_params(progress=False)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         source.notes.add(message)
-    table = source.table
-    model = Model(prepared.preparation, estimator, table.cells.columns, dict(source.marks), table.baskets)
+    model = _model(request, source, prepared, estimator)
     if method.method == "canopy":
         canopy = getattr(estimator, "canopy_", estimator)
         source.notes.add(
@@ -108,6 +107,13 @@ def _cluster(method: Method, source: Source, prepared: Prepared) -> tuple[Outcom
             "--t1 and --t2",
         )
     return Outcome(source, prepared, model, model.labelling(source, rows, estimator.labels_), method.seed), choice
+
+
+def _model(request: FitRequest, source: Source, prepared: Prepared, estimator: Any) -> Model:
+    table, preparation = source.table, prepared.preparation
+    from_baskets = preparation.noun == "item" and not table.named and preparation.columns == table.cells.columns
+    reading = {Path(path).name: given for path in request.files if (given := request.reading.given())}
+    return Model(preparation, estimator, table.cells.columns, dict(source.marks), from_baskets, reading)
 
 
 def _write(request: FitRequest, outcome: Outcome, profiles: Profiles | None, choice: Any) -> None:

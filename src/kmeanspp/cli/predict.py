@@ -1,7 +1,7 @@
 """kmeanspp predict: label rows with a saved model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from kmeanspp.cli import terminal
 from kmeanspp.cli.startup import import_scikit_learn
 from kmeanspp.estimators.saving import load
-from kmeanspp.files.messages import InputError, Notes, counted
+from kmeanspp.files.messages import InputError, Notes, counted, listed
 from kmeanspp.files.reading import read_tables
 from kmeanspp.files.sources import STANDARD_STREAM
 from kmeanspp.files.table import ReadOptions, numbered_names
@@ -34,7 +34,8 @@ def run_predict(
         import_scikit_learn()
         model = _as_model(load(path), path)
         model.estimator.set_params(n_jobs=n_jobs)
-        table = read_tables(files, replace(reading, baskets=model.from_baskets), notes)
+        reading = _reading(model, files, reading, notes)
+        table = read_tables(files, reading, notes)
         source = Source(table, notes, reading.decimal, model.marks)
         labelling = model.label(source)
     if output is not None:
@@ -46,6 +47,15 @@ def run_predict(
     elif output != STANDARD_STREAM:
         labelled = counted(int((labelling.labels >= 0).sum()), "row")
         terminal.print_remark(f"Wrote {output}, with {labelled} labelled out of {len(labelling.labels):,}.")
+
+
+def _reading(model: Model, files: Sequence[str], reading: ReadOptions, notes: Notes) -> ReadOptions:
+    """A training file is read as it was for the fit, unless the user now says otherwise."""
+    earlier = {}
+    if all(Path(path).name in model.reading for path in files):
+        earlier = model.reading[Path(files[0]).name]
+        notes.add(f"Read {listed(files)} with the reading options of the fit.")
+    return ReadOptions(**{**earlier, **reading.given(), "baskets": model.from_baskets})
 
 
 def _as_model(saved: Any, path: str) -> Model:

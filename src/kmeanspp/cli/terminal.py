@@ -17,13 +17,14 @@ from kmeanspp.prepare.model import Labelling, Model
 from kmeanspp.report.outcome import Outcome
 from kmeanspp.report.profiles import Medians, Profiles, format_number, format_share
 
+_WIDEST = 400
 _MOST_CLUSTERS = 50
 _MOST_MEASURES, _MOST_CLUSTERS_ACROSS = 20, 10
 
 
 def _console(stream: TextIO) -> Console:
     """A console that takes nothing in the text for markup. Only a terminal has a width to wrap at."""
-    return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else 400)
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else _WIDEST)
 
 
 def _plain(text: str, stream: TextIO, style: str = "") -> Text:
@@ -84,14 +85,14 @@ def print_summary(outcome: Outcome, profiles: Profiles) -> None:
     if len(sizes) > _MOST_CLUSTERS:
         console.print(f"These are the {_MOST_CLUSTERS} largest. --json lists them all.")
     if profiles.medians and len(profiles.medians.columns) <= _MOST_MEASURES and len(sizes) <= _MOST_CLUSTERS_ACROSS:
-        _print_table(console, _table_of_medians(profiles.medians))
+        medians = _table_of_medians(profiles.medians)
+        if console.measure(medians, options=console.options.update_width(_WIDEST)).maximum <= console.width:
+            _print_table(console, medians)
 
 
 def _table_of_medians(medians: Medians) -> Table:
     titles = [*map(str, range(len(medians.by_cluster))), "All"]
-    table = _table(
-        Column("Median", overflow="fold"), *(Column(title, justify="right", no_wrap=True) for title in titles)
-    )
+    table = _table(Column("Median"), *(Column(title, justify="right") for title in titles))
     for name, values, overall in zip(medians.columns, medians.by_cluster.T, medians.overall, strict=True):
         table.add_row(
             *(_plain(text, sys.stdout) for text in (shortened(name), *map(format_number, (*values, overall))))

@@ -45,6 +45,8 @@ _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "postal", "plz", "phone", "
 _KEY_WORDS = {"no", "nr", "num", "number", "#", "№", "key", "index", "idx", "row", "serial", "编号", "序号", "番号"}
 _CATEGORY_WORDS = {"class", "label", "target", "cluster", "group", "type", "category", "segment", "region", "status"}
 _CATEGORY_WORDS |= {"month", "weekday", "quarter", "gender", "sex", "digit"}
+_MEASURE_WORDS = {"age", "income", "salary", "price", "amount", "score", "spend", "sales", "revenue", "cost", "balance"}
+_MEASURE_WORDS |= {"total", "count", "population", "height", "weight", "length", "size", "value"}
 _YEAR_WORDS = {"year", "yr", "jahr", "année", "año", "ano", "год", "年", "yob", "birthyear", "vintage", "season"}
 _DATE_WORDS = {"date", "datum", "fecha", "time", "timestamp", "datetime", "ts", "dt", "at", "dob", "created", "updated"}
 _WORDS_ENDING_IN_ID = re.compile(r"(?:pa|ac|lip|liqu|flu|sol|hum|val|gr|br|rap|o|\bb|\ba|\bm|\bk)id$")
@@ -62,7 +64,7 @@ _MOST_RATING_LEVELS = 6
 
 def classify(source: Source) -> list[Column]:
     """Give every column of the table its role."""
-    columns = [_classify(source, cells) for cells in source.table.cells]
+    columns = [_classify(source, cells, is_first=not at) for at, cells in enumerate(source.table.cells)]
     if [column.name for column in columns[-2:]] == ["cluster", "distance"] and len(columns) > 2:
         columns[-2:] = [Column(column.name, Role.RESULT) for column in columns[-2:]]
     return columns
@@ -81,7 +83,7 @@ def count_words(cells: pl.Series) -> float:
     return float(words.to_numpy().mean())
 
 
-def _classify(source: Source, cells: pl.Series) -> Column:
+def _classify(source: Source, cells: pl.Series, *, is_first: bool) -> Column:
     name, dtype = cells.name, cells.dtype
     if cells.null_count() == len(cells):
         return Column(name, Role.EMPTY)
@@ -96,7 +98,7 @@ def _classify(source: Source, cells: pl.Series) -> Column:
         values = values[~np.isnan(values)]
         few_spellings = 0 < len(strays) <= len(values) and cells.gather(strays).n_unique() <= 2
         if len(values) and (len(strays) * 10 <= len(values) or few_spellings):
-            return Column(name, _role_of_numbers(cells, values))
+            return Column(name, _role_of_numbers(cells, values, is_first=is_first))
         if len(values) > len(strays):
             source.notes.add(
                 f"Took {name} for text: {len(strays):,} of its cells are not numbers. "
@@ -126,29 +128,33 @@ def _classify_text(cells: pl.Series) -> Column:
     return Column(cells.name, Role.TEXT, count_words(cells))
 
 
-def _role_of_numbers(cells: pl.Series, values: np.ndarray) -> Role:
+def _role_of_numbers(cells: pl.Series, values: np.ndarray, *, is_first: bool) -> Role:
     low, high = values.min(), values.max()
-    words = name_words(cells.name)
+    words = name_words(cells.name) or [cells.name]
     if low == high:
         return Role.CONSTANT
-    if words and words[-1] in _DATE_WORDS and any(start <= low and high <= end for start, end in _DATE_RANGES):
+    if words[-1] in _DATE_WORDS and any(start <= low and high <= end for start, end in _DATE_RANGES):
         return Role.DATE
     is_whole = (values[:100] % 1 == 0).all() and (values % 1 == 0).all()
-    role = _role_of_whole_numbers(cells, values, words) if is_whole else Role.MEASURE
+    role = _role_of_whole_numbers(cells, values, words, is_first) if is_whole else Role.MEASURE
     return Role.MOSTLY_EMPTY if role in (Role.MEASURE, Role.RATING) and len(values) * 2 < len(cells) else role
 
 
-def _role_of_whole_numbers(cells: pl.Series, values: np.ndarray, words: list[str]) -> Role:
+def _role_of_whole_numbers(cells: pl.Series, values: np.ndarray, words: list[str], is_first: bool) -> Role:
     low, high, count = values.min(), values.max(), len(values)
     levels = pl.Series(values).n_unique()
-    last = words[-1] if words else ""
-    if last in _ID_WORDS or (words and words[0] in _ID_WORDS and levels > _MOST_RATING_LEVELS):
+    last = words[-1]
+    if last in _ID_WORDS or (words[0] in _ID_WORDS and levels > _MOST_RATING_LEVELS):
         return Role.ID
     if last in _CODE_WORDS or (last in _CATEGORY_WORDS and levels <= 200 and high < 1000):
         return Role.CODE
     if low >= 1800 and high <= 2100 and (_YEAR_WORDS.intersection(words) or (low >= 1930 and high <= 2040)):
         return Role.YEAR
-    if (levels == count or low >= 1e15) and low >= 0 and (role := _role_of_distinct_numbers(values, last)):
+    if (
+        (levels == count or low >= 1e15)
+        and low >= 0
+        and (role := _role_of_distinct_numbers(values, words, is_first=is_first))
+    ):
         return role
     if cells.dtype == pl.String and spread(cells).str.contains(r"^\s*0[0-9]{2,}\s*$").any():
         return Role.ID if levels == count else Role.CODE
@@ -157,15 +163,16 @@ def _role_of_whole_numbers(cells: pl.Series, values: np.ndarray, words: list[str
     return Role.MEASURE
 
 
-def _role_of_distinct_numbers(values: np.ndarray, last_word: str) -> Role | None:
+def _role_of_distinct_numbers(values: np.ndarray, words: list[str], *, is_first: bool) -> Role | None:
     """Whether whole numbers, none repeated, only tell the rows apart. Being sorted is no sign of it."""
-    low, high, count = values.min(), values.max(), len(values)
-    if low <= 1 and (count >= 10 or last_word.isdigit()) and (np.diff(values) == 1).all():
+    low, high, count, last = values.min(), values.max(), len(values), words[-1]
+    if _MEASURE_WORDS.intersection(words) and last not in _KEY_WORDS:
+        return None
+    if low <= 1 and (count >= 10 or last.isdigit()) and (np.diff(values) == 1).all():
         return Role.ROW_NUMBER
-    if last_word in _KEY_WORDS or (last_word.endswith("id") and not _WORDS_ENDING_IN_ID.search(last_word)):
+    if last in _KEY_WORDS or (last.endswith("id") and not _WORDS_ENDING_IN_ID.search(last)):
         return Role.ID
     # Among so many measurements in so narrow a range, some would be equal.
     crowded = (count >= 20 and count**2 > 30 * (high - low + 1)) or (count >= 10 and high - low + 1 == count)
-    evenly_spread = abs(values.mean() - (low + high) / 2) < 0.15 * (high - low)
     same_length = count >= 20 and low >= 1e8 and len(f"{low:.0f}") == len(f"{high:.0f}")
-    return Role.ID if (crowded and evenly_spread) or same_length or low >= 1e15 else None
+    return Role.ID if (crowded and (is_first or high - low + 1 == count)) or same_length or low >= 1e15 else None

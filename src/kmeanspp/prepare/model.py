@@ -1,6 +1,6 @@
 """A fitted estimator together with the preparation of its columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,8 @@ class Model(Saveable):
         The decimal mark of each column in the training file.
     from_baskets : bool
         Whether each line of the training file was a list of items.
+    reading : dict
+        The reading options that were given for each training file, by its name.
 
     Examples
     --------
@@ -55,6 +57,7 @@ class Model(Saveable):
     file_columns: list[str]
     marks: dict[str, str]
     from_baskets: bool = False
+    reading: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def n_clusters(self) -> int:
