@@ -166,3 +166,8 @@ def test_top_tokens_rank_by_share_inside_less_share_outside(center):
         scores = np.subtract(*(np.average(holds, 1, weights * part) for part in (inside, outside)))
         assert set(tokens) == set().union(*np.array(sets)[inside])
         assert (np.diff(scores) < 1e-6).all()
+
+
+def test_items_that_share_nothing_get_no_label(center, scale):
+    model = JaccardKMeans(2, center=center, random_state=0).fit(["cat", "dog", "fish", "bird", "newt", ""])
+    assert (sorted(model.labels_), model.inertia_) == ([-1, -1, -1, -1, 0, 1], 4)

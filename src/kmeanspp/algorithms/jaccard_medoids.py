@@ -21,6 +21,7 @@ _FEWEST_VISITS = 10_000_000
 _LEAST_SAVING = 1e-3  # The share of the cost that such a round must save to earn another.
 _TRIES_PER_CLUSTER = 4
 _CENTRAL_PER_CLUSTER = 10
+_CENTRAL_TO_FINISH = 2
 
 
 def search_medoids(
@@ -69,7 +70,10 @@ class _Swaps:
         exhaustive = n_others == self._block.n_rows
         for number in rounds:
             candidates = self._sampler.rows.take(np.arange(n_others) + number * n_others, mode="wrap")
-            gain = self._improve(candidates if exhaustive else np.union1d(candidates, self._central_members()))
+            if not exhaustive:
+                central = self._central_members(_CENTRAL_PER_CLUSTER if n_others else _CENTRAL_TO_FINISH)
+                candidates = np.union1d(candidates, central)
+            gain = self._improve(candidates)
             cost = float((self.medoids.costs * self._block.weights).sum())
             monitor.say(f"Iteration {number + 1}, cost lowered by {gain / (cost + gain or 1):.3%}.")
             monitor.advance("Swapping medoids", number + 1, None)
@@ -79,12 +83,12 @@ class _Swaps:
                 n_others = 0  # What remains is to make each medoid the best of its own cluster.
         return rounds.stop
 
-    def _central_members(self) -> Indices:
-        """The few members of each cluster with the least sums of squared distances to its sample."""
+    def _central_members(self, count: int) -> Indices:
+        """The `count` members of each cluster with the least sums of squared distances to its sample."""
         block = self._block
         members = self._sampler.members(self.medoids.labels, len(self.medoids.rows))
         costs = SetClusters.of(block, members).member_costs(block.sets)
-        best = spans(members.starts, np.minimum(members.counts, _CENTRAL_PER_CLUSTER))
+        best = spans(members.starts, np.minimum(members.counts, count))
         return members.rows[np.lexsort((costs, members.labels))[best]]
 
     def _improve(self, candidates: Indices) -> float:
@@ -93,9 +97,8 @@ class _Swaps:
         if not (helpful := int(np.count_nonzero(gains > 0))):
             return 0.0
         # One swap can make another worth while, so near misses get a second chance. The first few spoil most others.
-        n_clusters = len(self.medoids.rows)
-        most = max(_TRIES_PER_CLUSTER * n_clusters, len(candidates) // 4)
-        shortlist = np.argsort(-gains, kind="stable")[: min(helpful + n_clusters, most)]
+        most = max(_TRIES_PER_CLUSTER * len(self.medoids.rows), len(candidates) // 4)
+        shortlist = np.argsort(-gains, kind="stable")[: min(3 * helpful, most)]
         return float(np.maximum(self._try(candidates[shortlist], keep=True), 0).sum())
 
     def _try(self, candidates: Indices, keep: bool) -> Floats:

@@ -240,7 +240,7 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def _fit(self, X: Any, sample_weight: Any) -> Items:
         self._validate_params()
-        vars(self).pop("labels_", None)  # A fit that fails must not leave the old clusters with the new columns.
+        self.__dict__.pop("labels_", None)  # A fit that fails must not leave the old clusters with the new columns.
         with Monitor(self.verbose, self.progress) as monitor:
             items = read_items(X, self, reset=True, monitor=monitor)
             check_enough_rows(len(items.sets.sizes), self.n_clusters)

@@ -159,6 +159,7 @@ def _measure(runs: Runs, scratch: Scratch, cluster: int, size: int, without: int
 
 @inline
 def _mean(runs: Runs, scratch: Scratch, cluster: int, size: int, bend: float) -> float:
+    # With one type for each argument, `_measure` compiles once.
     return _measure(runs, scratch, np.intp(cluster), np.intp(size), np.intp(-1), 1.0, bend)  # type: ignore[arg-type]
 
 
