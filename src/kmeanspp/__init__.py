@@ -4,10 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kmeanspp.estimators.bisecting import BisectingKMeans as BisectingKMeans
+    from kmeanspp.estimators.choosing import choose_k as choose_k
     from kmeanspp.estimators.functions import k_means as k_means
+    from kmeanspp.estimators.functions import kmeans_parallel as kmeans_parallel
     from kmeanspp.estimators.functions import kmeans_plusplus as kmeans_plusplus
     from kmeanspp.estimators.jaccard import JaccardKMeans as JaccardKMeans
     from kmeanspp.estimators.kmeans import KMeans as KMeans
+    from kmeanspp.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from kmeanspp.estimators.saving import load as load
 
 __version__ = "0.1.0"
@@ -16,6 +20,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "JaccardKMeans": "jaccard",
     "KMeans": "kmeans",
+    "MiniBatchKMeans": "minibatch",
+    "BisectingKMeans": "bisecting",
+    "kmeans_parallel": "functions",
+    "choose_k": "choosing",
     "k_means": "functions",
     "kmeans_plusplus": "functions",
     "load": "saving",

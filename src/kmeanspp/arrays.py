@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
@@ -31,9 +32,25 @@ def aligned_zeros(size: int, dtype: Any) -> Array:
     return padded[skip : skip + size]
 
 
+def seed_from(random: np.random.RandomState) -> int:
+    return int(random.randint(2**63, dtype=np.int64))
+
+
 def generator_from(random: np.random.RandomState) -> np.random.Generator:
     """A modern generator, seeded by one draw from the kind that scikit-learn passes around."""
-    return np.random.default_rng(random.randint(2**63, dtype=np.int64))
+    return np.random.default_rng(seed_from(random))
+
+
+def stacked(matrices: list[Any]) -> Any:
+    """One matrix of all their rows, in CSR form if any is sparse."""
+    if any(map(sparse.issparse, matrices)):
+        return sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
+    return np.vstack(matrices)
+
+
+def dense(matrix: Any) -> Array:
+    array: Array = matrix.toarray() if sparse.issparse(matrix) else matrix
+    return array
 
 
 def round_up(size: int, multiple: int) -> int:

@@ -76,6 +76,8 @@ def over_ranges(
 
     `work` is the expected time in all, and `most_work` the worst case where that is much longer.
     """
+    if work < 2 * _WORTH_A_THREAD and most_work < _LONGEST_TASK:
+        return [task(0, size)]
     threads = min(threads, int(work / _WORTH_A_THREAD))
     count = int(max(work, most_work) / _LONGEST_TASK) + 1
     if threads > 1:

@@ -26,7 +26,7 @@ def lloyd(
     for iteration in range(1, max_iter + 1):
         if monitor.verbose:
             monitor.say(f"Iteration {iteration - 1}, inertia {total_cost(data, centers) / (1 + data.spherical)}.")
-        shift = centers.move_to_means(totals) if totals.weights.all() else _move_and_refill(data, centers, totals)
+        shift = centers.move_to_means(totals) if totals.all_filled else _move_and_refill(data, centers, totals)
         if shift == 0:
             monitor.say(f"Converged at iteration {iteration - 1}: strict convergence.")
             break
@@ -50,7 +50,7 @@ def fill_empty_clusters(data: Dataset, centers: Centers) -> None:
     """Move centres until no cluster is empty, or no cluster has two distinct rows."""
     for _ in range(len(centers)):
         totals = data.step(centers)
-        if totals.weights.all() or _move_and_refill(data, centers, totals) == 0:
+        if totals.all_filled or _move_and_refill(data, centers, totals) == 0:
             break
 
 

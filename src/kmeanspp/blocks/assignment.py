@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from kmeanspp.arrays import NO_LABELS, Labels, round_up
+from kmeanspp.arrays import NO_LABELS, Labels, read_only, round_up
 from kmeanspp.blocks.centers import Centers, Totals
 from kmeanspp.blocks.sums import RunningSums
 from kmeanspp.blocks.view import View
 from kmeanspp.kernels.assign import MOST_ACTIVE, MOST_GROUPS, Bounds, Targets, assign
+from kmeanspp.kernels.distances import nearest_by_subtraction
 from kmeanspp.kernels.pointers import WORD
 from kmeanspp.kernels.screens import PANEL
 from kmeanspp.threads import over_ranges
@@ -18,7 +19,7 @@ _CHUNK_BYTES = 1 << 18  # The codes of a chunk stay in the second-level cache wh
 
 
 class Assignment:
-    """Each row's nearest centre, kept up to date as the centres move. Only a `pruned` one does that cheaply."""
+    """Each row's nearest centre, kept up to date as the centres move. This kind measures every distance."""
 
     def __init__(self, view: View, centers: Centers, pruned: bool) -> None:
         self.identity, self.pruned, self._view = centers.identity, pruned, view
@@ -26,6 +27,37 @@ class Assignment:
         self.labels: Labels = self._padded_labels[: view.n_rows]  # Indices into the centres, whatever their ranks.
         self._version, self._changed = -1, view.n_rows
         self._sums: RunningSums | None = None
+
+    @staticmethod
+    def suited_to(view: View, centers: Centers, pruned: bool) -> "Assignment":
+        """`pruned` asks for one that is cheap to update many times."""
+        return (Assignment if view.is_tiny(len(centers)) else ScreenedAssignment)(view, centers, pruned)
+
+    def update(self, centers: Centers, runners_up: Labels = NO_LABELS) -> None:
+        """Catch up with the centres. A first update can also fill `runners_up` with the second-nearest centres."""
+        if centers.version != self._version:
+            self._changed += self._relabel(centers, runners_up)
+            self._version = centers.version
+
+    def totals(self, n_clusters: int) -> Totals:
+        self._sums = self._sums or RunningSums(self._view, n_clusters)
+        if self._changed:
+            self._sums.follow(self._padded_labels, min(self._changed, self._view.n_rows))
+            self._changed = 0
+        return self._sums.totals
+
+    def _relabel(self, centers: Centers, runners_up: Labels) -> int:
+        """Returns at least as many as the labels that changed."""
+        values = read_only(centers.values)
+        nearest_by_subtraction(self._view.rows, values, centers.norms, centers.ranks, self.labels, runners_up)
+        return self._view.n_rows
+
+
+class ScreenedAssignment(Assignment):
+    """Scores rows through a screen, and keeps bounds that spare most of them."""
+
+    def __init__(self, view: View, centers: Centers, pruned: bool) -> None:
+        super().__init__(view, centers, pruned)
         self.scored = self.measured = 0  # Rows scored against a panel, and distances measured by subtraction.
         self._reset_bounds(centers)
 
@@ -39,12 +71,17 @@ class Assignment:
                 view.storage.spare_bytes - screening.stored_bytes - view.weights.itemsize * bool(view.rows.subset.size)
             )
             groups = max(min(int((min(spare, 0.75 * spare) + _FREE_BYTES + 4) / 4), n_panels, MOST_GROUPS), 1)
-        self._group_panels = -(-n_panels // groups)
-        groups = -(-n_panels // self._group_panels)
-        order = screening.arrange(centers.values, self._group_panels * PANEL)
-        self._group_of_center = (np.argsort(order) // (self._group_panels * PANEL)).astype(np.int32)
+        group_panels = -(-n_panels // groups)
+        groups = -(-n_panels // group_panels)
+        order = screening.arrange(centers.values, group_panels * PANEL)
+        group_of_center = (np.argsort(order) // (group_panels * PANEL)).astype(np.int32)
         self._panels = screening.empty_panels(order)
-        upper = np.full(padded, np.inf, np.float32)
+        slot_mask = (1 << (n_panels * PANEL - 1).bit_length()) - 1
+        grow = 1 / (1 - screening.relative_error - (slot_mask + 33) * 2.0**-23)
+        self._targets = Targets(
+            centers.values, centers.norms, centers.ranks, group_of_center, group_panels, slot_mask, grow
+        )
+        upper = self.upper = np.full(padded, np.inf, np.float32)
         upper[view.n_rows :] = -np.inf
         self._bounds = Bounds(
             self._padded_labels, upper, np.zeros((padded // WORD, groups, WORD), np.float32), NO_LABELS
@@ -52,39 +89,26 @@ class Assignment:
         self._enough = min(max(int(_CHUNK_BYTES / screening.code_bytes), WORD), MOST_ACTIVE, 128 * groups, view.n_rows)
         self._full_work = self._work = view.n_rows * (n_panels * screening.panel_time + 15)
 
-    def update(self, centers: Centers, runners_up: Labels = NO_LABELS) -> None:
-        """Catch up with the centres. `runners_up` receives the second-nearest centre of each row that is scored."""
-        if centers.version == self._version:
-            return
+    def _relabel(self, centers: Centers, runners_up: Labels) -> int:
         view = self._view
         if self._screening is not view.storage.screening:
             self._reset_bounds(centers)
         screening, panels, enough = self._screening, self._panels, self._enough
         bounds = self._bounds._replace(runners_up=runners_up) if runners_up.size else self._bounds
         screening.pack(centers, panels, view.threads)
-        slot_mask = (1 << (panels.center_in_slot.size - 1).bit_length()) - 1
-        grow = 1 / (1 - screening.relative_error - (slot_mask + 33) * 2.0**-23)
-        targets = Targets(
-            centers.values, centers.norms, centers.ranks, self._group_of_center, self._group_panels, slot_mask, grow
-        )
+        targets = self._targets
+        if targets.values is not centers.values:  # These are the same centres, sent here again.
+            targets = targets._replace(values=centers.values, norms=centers.norms, ranks=centers.ranks)
 
         def task(start: int, stop: int) -> tuple[int, int, int]:
             return assign(view.rows, screening.screen(enough + WORD), panels, targets, bounds, enough, start, stop)
 
         counts = over_ranges(task, view.n_rows, self._work, view.threads, WORD, self._full_work)
         scored, measured, changed = counts[0] if len(counts) == 1 else map(sum, zip(*counts, strict=True))
-        self._version = centers.version
-        self._changed += changed
         self.scored += scored
         self.measured += measured
         scoring, measuring = scored * (screening.panel_time + 8), measured * view.storage.row_time
         self._work = view.n_rows * (1 + bounds.lower.shape[1] / 5) + scoring + measuring
         if measuring > self._full_work:
             view.storage.sharpen()
-
-    def totals(self, n_clusters: int) -> Totals:
-        self._sums = self._sums or RunningSums(self._view, n_clusters)
-        if self._changed:
-            self._sums.follow(self._padded_labels, min(self._changed, self._view.n_rows))
-            self._changed = 0
-        return self._sums.totals
+        return changed

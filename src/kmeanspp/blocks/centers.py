@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
-from kmeanspp.arrays import Array, Floats, Indices
-from kmeanspp.kernels.centers import LEDGER_SIZE, MEAN_OF, NORM, SHIFT, TRAVEL, move_centers, squared_lengths
+from kmeanspp.arrays import NO_FLOATS, Array, Floats, Indices, Labels, stacked
+from kmeanspp.kernels.centers import LEDGER_SIZE, MEAN_OF, NORM, TRAVEL, move_centers, squared_lengths
 from kmeanspp.threads import over_ranges
 
 
@@ -27,6 +28,10 @@ class Totals:
     @property
     def weights(self) -> Floats:
         return self.tallies[:, 0]
+
+    @property
+    def all_filled(self) -> bool:
+        return np.count_nonzero(self.tallies[:, 0]) == len(self.tallies)
 
     def __add__(self, other: Self) -> Self:
         return self.of(self.sums + other.sums, self.weights + other.weights)
@@ -52,6 +57,17 @@ class Farthest:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Some rows, as a dense or CSR matrix, and their labels."""
+
+    rows: Any
+    labels: Labels
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(stacked([self.rows, other.rows]), np.concatenate([self.labels, other.labels]))
+
+
 class Centers:
     """Centres in float64, with an odometer each, so that a block can tell how far they went since it last looked.
 
@@ -67,20 +83,13 @@ class Centers:
         self._everyone = np.arange(count)
         self._ledger = np.zeros((LEDGER_SIZE, count))
         self._ledger[MEAN_OF] = np.nan
+        self.norms: Floats = self._ledger[NORM]  # Squared lengths.
+        self.travel: Floats = self._ledger[TRAVEL]
         self.values: Floats = np.zeros(positions.shape)
         self.place(positions)
 
     def __len__(self) -> int:
         return len(self.values)
-
-    @property
-    def norms(self) -> Floats:
-        """Squared lengths."""
-        return self._ledger[NORM]  # type: ignore[no-any-return]
-
-    @property
-    def travel(self) -> Floats:
-        return self._ledger[TRAVEL]  # type: ignore[no-any-return]
 
     def place(self, positions: Array, which: Indices | None = None) -> float:
         """Move all the centres, or those named, and return the total squared shift."""
@@ -91,9 +100,13 @@ class Centers:
         """Move each centre that has rows to their mean, and return the total squared shift."""
         return self._move(self._everyone, totals)
 
+    def absorb(self, totals: Totals, masses: Floats) -> float:
+        """Move each centre to the mean of itself, at its mass, and its new rows. Updates `masses` and spoils `totals`."""
+        return self._move(self._everyone, totals, masses)
+
     def rank(self, order: Indices) -> None:
         """Number the centres so that `order` lists them from 0 up."""
-        self.ranks = np.argsort(order).astype(np.int32)
+        self.ranks[:] = np.argsort(order)
         self.version += 1
 
     def export(self, dtype: np.dtype[np.floating]) -> Array:
@@ -104,12 +117,11 @@ class Centers:
             self.place(stored)
         return stored[np.argsort(self.ranks)]
 
-    def _move(self, which: Indices, totals: Totals) -> float:
-        arguments = self.values, self._ledger, which, totals.sums, totals.tallies, self.single, self.spherical
-        over_ranges(lambda *span: move_centers(*arguments, *span), len(which), totals.sums.size, self.threads)
+    def _move(self, which: Indices, totals: Totals, masses: Floats = NO_FLOATS) -> float:
+        rules = self.single, self.spherical
+        move = partial(move_centers, self.values, self._ledger, which, totals.sums, totals.tallies, masses, *rules)
         self.version += 1
-        shifts = self._ledger[SHIFT]
-        return float(np.add.reduce(shifts if which is self._everyone else shifts[which]))
+        return sum(over_ranges(move, len(which), totals.sums.size, self.threads))
 
 
 def norms_of(positions: Array, threads: int) -> Floats:

@@ -11,7 +11,16 @@ from kmeanspp.blocks.screening import Screening, gauge_for
 from kmeanspp.blocks.storage import Storage, copies_of
 from kmeanspp.kernels.distances import BATCH, LANES, dense_distances
 from kmeanspp.kernels.rows import HALF, DenseRows, Rows
-from kmeanspp.kernels.screens import CODE_LENGTH, PANEL, FloatScreen, IntegerScreen, Panels, code_error, encode_rows
+from kmeanspp.kernels.screens import (
+    CODE_LENGTH,
+    LIMIT,
+    PANEL,
+    FloatScreen,
+    IntegerScreen,
+    Panels,
+    code_error,
+    encode_rows,
+)
 from kmeanspp.threads import over_ranges
 
 _MOST_FLOAT_COLUMNS = 7  # Past this, int16 products repay the cost of encoding.
@@ -28,6 +37,9 @@ class DenseStorage(Storage):
 
     def _fastest_screening(self) -> Screening:
         return DenseScreening(self, integer=self.shape[1] > _MOST_FLOAT_COLUMNS)
+
+    def extract(self, sources: Indices) -> Floats:
+        return self.take(sources)
 
     def sharpen(self) -> None:
         if isinstance(self.screening.center_screen(), IntegerScreen):
@@ -63,8 +75,11 @@ class DenseScreening(Screening):
         sample = storage.take(np.arange(size) * count // size)
         sample.sort(axis=0)
         self._origin = sample[size // 2].copy()
-        spread = (sample[-1 - size // 4] - sample[size // 4]).max() or np.abs(sample).max()
+        with np.errstate(invalid="ignore", over="ignore"):  # The values have not been checked yet.
+            spread = (sample[-1 - size // 4] - sample[size // 4]).max() or np.abs(sample).max()
         self.gauge = gauge_for(float(spread) or storage.largest)
+        # In a frame of ordinary scale, only a row that is out of its range can hold a value to refuse.
+        self._ordinary = 1e-100 < spread < 1e100 and np.abs(self._origin).max() < 1e100
 
     def _new_screen(self, size: int, stored: bool) -> FloatScreen | IntegerScreen:
         width = len(self._origin)
@@ -75,7 +90,7 @@ class DenseScreening(Screening):
         return IntegerScreen(codes, self._origin, self.gauge, stored, np.empty((size, 3), np.float32), self._staging())
 
     def _staging(self) -> Array:
-        return np.zeros(round_up(len(self._origin), PANEL), np.float32)
+        return np.zeros((8, round_up(len(self._origin), PANEL)), np.float32)
 
     def _scratch_screen(self, size: int) -> FloatScreen | IntegerScreen:
         key = threading.get_ident(), size
@@ -101,6 +116,11 @@ class DenseScreening(Screening):
 
         over_ranges(encode, len(values), values.size + 10 * len(values), self._threads)
         self._stored, self.stored_bytes = screen, self.code_bytes
+
+    def clears(self, sizes: Array | None = None) -> bool:
+        if sizes is None and isinstance(self._stored, IntegerScreen):
+            sizes = self._stored.sizes
+        return bool(self._ordinary and sizes is not None and sizes.max() < LIMIT)
 
     def empty_panels(self, order: Indices) -> Panels:
         panels = super().empty_panels(order)

@@ -60,15 +60,13 @@ class MemoryPotential(Potential):
 
 
 class VectorPotential(MemoryPotential):
-    """Screens many proposals in one pass, keeping a bit for each row that a proposal may capture."""
+    """Measures every proposal against every row."""
+
+    capacity = 256
 
     def __init__(self, view: View) -> None:
-        self._view, self._screening, n_rows = view, view.storage.screening, view.n_rows
-        self._screening.expect_passes()
-        super().__init__(n_rows, view.weights)
-        mask_bytes = int(min((view.storage.spare_bytes - self._screening.stored_bytes) / 2 + 12, 32))
-        self.capacity = PANEL * max(min(mask_bytes // 2, 500_000 // view.storage.shape[1]), 1)
-        self._weight_scale = 1 / float(view.weights.max()) if view.weights.size else 1.0
+        super().__init__(view.n_rows, view.weights)
+        self._view, n_rows = view, view.n_rows
         self._lowered, self._gains = np.empty(n_rows), np.empty(-(-n_rows // STRETCH))
         self._lowered_by: int | None = None
         self._captured = n_rows  # By the last proposal tried.
@@ -78,24 +76,16 @@ class VectorPotential(MemoryPotential):
         measure(self._view, NO_LABELS, seed, norms_of(seed, 1), self.costs)
 
     def screen(self, proposals: Indices) -> Floats:
-        view, screening = self._view, self._screening
-        self._sources, self._lowered_by = view.sources(proposals), None
-        panels = screening.pack_rows(self._sources, view.threads)
+        self._sources, self._lowered_by = self._view.sources(proposals), None
         self._masks = np.empty((0, 0), np.uint16)  # Frees the old ones first.
-        self._masks = np.empty((len(panels.values), round_up(view.n_rows, WORD)), np.uint16)
-        self._masks[:, view.n_rows :] = 0
-        grow = 1 / (1 - screening.relative_error - 2.0**-19)
-        state = grow, self.costs, self.weights, self._weight_scale, self._masks
+        self._masks = np.empty((-(-len(proposals) // PANEL), round_up(self._view.n_rows, WORD)), np.uint16)
+        self._masks[:, self._view.n_rows :] = 0
+        return self._mark_rows()
 
-        def task(start: int, stop: int) -> Floats:
-            gains = np.zeros(len(panels.norms))
-            screen_proposals(view.rows, screening.screen(BATCH), panels, *state, gains, start, stop)
-            return gains
-
-        work = view.n_rows * (len(panels.values) * screening.panel_time + 5)
-        gains = np.add.reduce(over_ranges(task, view.n_rows, work, view.threads, BATCH))[: len(proposals)]
-        bounds: Floats = gains * (1.0001 / screening.gauge / screening.gauge / self._weight_scale)
-        return bounds
+    def _mark_rows(self) -> Floats:
+        """Set a bit in the masks for each row that a proposal may capture, and bound the proposals' gains."""
+        self._masks[:, : self._view.n_rows] = 0xFFFF
+        return np.full(len(self._sources), np.inf)
 
     def gain(self, proposal: int) -> float:
         # The first proposal tried in a step is the likeliest to win, so it is the one whose costs are kept.
@@ -118,3 +108,31 @@ class VectorPotential(MemoryPotential):
 
     def _marks(self, proposal: int) -> tuple[Array, int]:
         return self._masks[proposal // PANEL], 1 << proposal % PANEL
+
+
+class ScreenedPotential(VectorPotential):
+    """Screens many proposals in one pass, so that each is measured only against the rows that it may capture."""
+
+    def __init__(self, view: View) -> None:
+        self._screening = view.storage.screening
+        self._screening.expect_passes()
+        super().__init__(view)
+        mask_bytes = int(min((view.storage.spare_bytes - self._screening.stored_bytes) / 2 + 12, 32))
+        self.capacity = PANEL * max(min(mask_bytes // 2, 500_000 // view.storage.shape[1]), 1)
+        self._weight_scale = 1 / float(view.weights.max()) if view.weights.size else 1.0
+
+    def _mark_rows(self) -> Floats:
+        view, screening = self._view, self._screening
+        panels = screening.pack_rows(self._sources, view.threads)
+        grow = 1 / (1 - screening.relative_error - 2.0**-19)
+        state = grow, self.costs, self.weights, self._weight_scale, self._masks
+
+        def task(start: int, stop: int) -> Floats:
+            gains = np.zeros(len(panels.norms))
+            screen_proposals(view.rows, screening.screen(BATCH), panels, *state, gains, start, stop)
+            return gains
+
+        work = view.n_rows * (len(panels.values) * screening.panel_time + 5)
+        gains = np.add.reduce(over_ranges(task, view.n_rows, work, view.threads, BATCH))[: len(self._sources)]
+        bounds: Floats = gains * (1.0001 / screening.gauge / screening.gauge / self._weight_scale)
+        return bounds

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from kmeanspp.arrays import NO_FLOATS, NO_INDICES, Floats, Indices, aligned_zeros, round_up
+from kmeanspp.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Indices, aligned_zeros, round_up
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.kernels.packing import pack
 from kmeanspp.kernels.rows import DenseRows
@@ -36,6 +36,10 @@ class Screening(ABC):
     def expect_passes(self) -> None:
         """Store the codes, if memory allows, since the rows will be scored again and again."""
 
+    def clears(self, sizes: Array | None = None) -> bool:
+        """Whether the stored codes, or the upper bounds from a pass, show that every value is ordinary."""
+        return False
+
     def arrange(self, positions: Floats, group_size: int) -> Indices:
         """An order of the centres in which each run of `group_size` makes a good group."""
         return np.arange(len(positions))
@@ -53,13 +57,12 @@ class Screening(ABC):
 
     def pack(self, centers: Centers, panels: Panels, threads: int) -> None:
         """Bring the panels up to date with the centres."""
-        positions = DenseRows(centers.values, NO_FLOATS, NO_INDICES)
-        over_ranges(
-            lambda *span: pack(self.center_screen(), positions, centers.travel, panels, *span),
-            len(panels.values),
-            centers.values.size,
-            threads,
-        )
+        positions, travel = DenseRows(centers.values, NO_FLOATS, NO_INDICES), centers.travel
+
+        def task(start: int, stop: int) -> None:
+            pack(self.center_screen(), positions, travel, panels, start, stop)
+
+        over_ranges(task, len(panels.values), centers.values.size, threads)
 
 
 def gauge_for(magnitude: float) -> float:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kmeanspp.arrays import NO_FLOATS, NO_INDICES, Array, Indices, read_only
 from kmeanspp.blocks.centers import Centers
@@ -34,6 +35,13 @@ class SparseStorage(Storage):
 
     def _fastest_screening(self) -> Screening:
         return SparseScreening(self)
+
+    def extract(self, sources: Indices) -> Any:
+        rows = self.rows
+        copies = sparse.csr_array((rows.values, rows.columns, rows.starts), self.shape)[sources].astype(np.float64)
+        if self.spherical:
+            copies.data *= np.repeat(rows.factors[sources], np.diff(copies.indptr))
+        return copies
 
     def sharpen(self) -> None:
         """There is only one screening."""

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -23,15 +24,24 @@ class Storage(ABC):
 
     def __init__(self, rows: Rows, shape: tuple[int, int], spherical: bool, threads: int) -> None:
         self.rows, self.shape, self.spherical, self.threads = rows, shape, spherical, threads
-        self.largest = _largest_magnitude(rows.values, threads)
         self.row_entries = max(rows.values.size / max(shape[0], 1), 1)
         # We may use as much memory as the data does. This is what is left of that, for each row.
         self.spare_bytes = self.row_entries * rows.values.itemsize
         if spherical:
+            self.check()
             self.rows = rows._replace(factors=np.empty(shape[0]))
             task = partial(unit_factors, self.rows, np.zeros(shape[1]))
             over_ranges(task, shape[0], rows.values.size, threads)
             self.spare_bytes -= 8
+
+    @cached_property
+    def largest(self) -> float:
+        """The largest magnitude. Finding it refuses NaN, infinity and values whose squares overflow."""
+        return _largest_magnitude(self.rows.values, self.threads)
+
+    def check(self) -> float:
+        """Refuse values that have no distances. This must come before any result is trusted, unless `clears` did."""
+        return self.largest
 
     @cached_property
     def screening(self) -> Screening:
@@ -47,6 +57,10 @@ class Storage(ABC):
     @abstractmethod
     def distances(self, rows: Rows, centers: Centers, out: Array, threads: int) -> None:
         """Fill `out` with the distance from each row to each centre."""
+
+    @abstractmethod
+    def extract(self, sources: Indices) -> Any:
+        """Like `take`, but sparse rows stay sparse."""
 
     def take(self, sources: Indices) -> Floats:
         """Dense copies of stored rows, scaled to unit length if the storage is spherical."""

@@ -1,21 +1,38 @@
 """A block of dense or sparse vectors in memory."""
 
+import sys
 from typing import Any, Self
 
 import numpy as np
 
-from kmeanspp.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Indices, Labels, generator_from, read_only
-from kmeanspp.blocks.assignment import Assignment
-from kmeanspp.blocks.centers import Centers, Farthest, Totals, norms_of
+from kmeanspp.arrays import (
+    NO_FLOATS,
+    NO_INDICES,
+    NO_LABELS,
+    Array,
+    Floats,
+    Indices,
+    Labels,
+    generator_from,
+    read_only,
+    round_up,
+)
+from kmeanspp.blocks.assignment import Assignment, ScreenedAssignment
+from kmeanspp.blocks.centers import Centers, Farthest, Sample, Totals, norms_of
+from kmeanspp.blocks.coverage import Candidates, Coverage
 from kmeanspp.blocks.dense import DenseStorage
-from kmeanspp.blocks.potential import VectorPotential
+from kmeanspp.blocks.potential import ScreenedPotential, VectorPotential
 from kmeanspp.blocks.sparse import SparseStorage
-from kmeanspp.blocks.storage import Storage
-from kmeanspp.blocks.sums import measure
+from kmeanspp.blocks.storage import LARGEST_VALUE, Storage
+from kmeanspp.blocks.sums import RunningSums, measure
 from kmeanspp.blocks.view import View
 from kmeanspp.kernels.distances import nearest_by_subtraction
-from kmeanspp.kernels.totals import find_largest
+from kmeanspp.kernels.pointers import WORD
+from kmeanspp.kernels.totals import find_largest, group_rows
+from kmeanspp.threads import over_ranges
 
+_SLAB = 8192
+_WORTH_SPARING = 100_000
 _SAME_DIRECTION = 1e-28  # Multiples of one row differ by rounding once they are scaled to unit length.
 
 
@@ -24,6 +41,9 @@ class VectorBlock:
 
     A block remembers labels and bounds for the last centres it was shown. That changes only how long an answer takes.
     """
+
+    first_row = 0  # This block's place in a data set of several.
+    loadable_rows = sys.maxsize
 
     def __init__(self, storage: Storage, subset: Indices, weights: Floats, threads: int) -> None:
         self.storage, self.weights, self.threads = storage, read_only(weights), threads
@@ -37,7 +57,7 @@ class VectorBlock:
 
     @classmethod
     def of(cls, X: Any, *, weights: Floats = NO_FLOATS, spherical: bool = False, threads: int = 1) -> Self:
-        """Wrap a NumPy matrix or a SciPy CSR matrix, without copying it. Refuses NaN, infinity and overflow."""
+        """Wrap a NumPy matrix or a SciPy CSR matrix, without copying it or checking its values."""
         kind = DenseStorage if isinstance(X, np.ndarray) else SparseStorage
         return cls(kind(X, spherical, threads), NO_INDICES, weights, threads)
 
@@ -50,6 +70,15 @@ class VectorBlock:
     def weighted(self, weights: Floats) -> Self:
         """The same rows with other weights."""
         return type(self)(self.storage, self.rows.subset, weights, self.threads)
+
+    def check_for_fitting(self) -> None:
+        """Refuse values that cannot be clustered. Encoding, which a fit needs anyway, can spare a pass for that."""
+        if self.rows.values.size > _WORTH_SPARING:
+            self.storage.screening.expect_passes()
+            if self.storage.screening.clears():
+                return
+        if 0 < self.storage.check() < 1 / LARGEST_VALUE and not self.spherical:
+            raise ValueError("Input X holds only values so small that their squares vanish. Scale the data up.")
 
     def blank_rows(self) -> Indices:
         """The rows of zeros in a spherical block. They have no direction, so they must not reach an algorithm."""
@@ -69,6 +98,13 @@ class VectorBlock:
         """Dense copies of some rows, scaled to unit length if the block is spherical."""
         return self.storage.take(self.view.sources(chosen))
 
+    def extract(self, chosen: Indices) -> Any:
+        """Like `take`, but sparse rows stay sparse."""
+        return self.storage.extract(self.view.sources(chosen))
+
+    def load(self, chosen: Indices) -> Self:
+        return self.subset(chosen)
+
     def weights_of(self, chosen: Indices) -> Floats:
         return self.weights[chosen] if self.weights.size else np.ones(len(chosen))
 
@@ -79,18 +115,19 @@ class VectorBlock:
     def forget(self) -> None:
         """Free the labels and bounds."""
         self.assignment: Assignment | None = None
+        self._coverage: Coverage | None = None
         self._known_costs: tuple[int, Floats] | None = None
 
     def potential(self) -> VectorPotential:
         self.forget()
-        return VectorPotential(self.view)
+        return (VectorPotential if self.view.is_tiny(16) else ScreenedPotential)(self.view)
 
     def _assigned(self, centers: Centers, pruned: bool = False) -> Assignment:
         known = self.assignment
         if known is None or known.identity != centers.identity or pruned > known.pruned:
             del known
             self.forget()
-            known = self.assignment = Assignment(self.view, centers, pruned)
+            known = self.assignment = Assignment.suited_to(self.view, centers, pruned)
         known.update(centers)
         return known
 
@@ -115,21 +152,29 @@ class VectorBlock:
 
     def predict(self, positions: Array) -> Labels:
         """The index of each row's nearest among fitted centres."""
-        if self.n_rows * self.storage.row_time > 200 + 2 * self.n_features:
-            labels = self.nearest(Centers(positions, spherical=self.spherical, threads=self.threads))
-            self.forget()
+        # Packing the centres for a screen takes a fixed time, and more for each of their values.
+        if len(positions) * (self.n_rows * self.storage.row_time - 2 * self.n_features) > 100_000:
+            centers = Centers(positions, spherical=self.spherical, threads=self.threads)
+            assignment = ScreenedAssignment(self.view, centers, pruned=False)
+            assignment.update(centers)
+            labels = assignment.labels
+            if not self.storage.screening.clears(assignment.upper):
+                self.storage.check()
         else:
+            self.storage.check()
             positions = read_only(Centers(positions, spherical=True).values if self.spherical else positions)
             norms = NO_FLOATS if isinstance(self.storage, DenseStorage) else norms_of(positions, self.threads)
             labels = np.zeros(self.n_rows, np.int32)
-            nearest_by_subtraction(self.rows, positions, norms, labels)
+            nearest_by_subtraction(
+                self.rows, positions, norms, np.arange(len(positions), dtype=np.int32), labels, NO_LABELS
+            )
         if self.spherical:
             labels[self.blank_rows()] = 0
         return labels
 
     def nearest_two(self, centers: Centers) -> tuple[Labels, Labels]:
         """Each row's nearest centre and, within the screen's margin, its next nearest, or the nearest again."""
-        assignment, runners_up = Assignment(self.view, centers, pruned=False), np.empty(self.n_rows, np.int32)
+        assignment, runners_up = Assignment.suited_to(self.view, centers, False), np.empty(self.n_rows, np.int32)
         assignment.update(centers, runners_up)
         return assignment.labels, runners_up
 
@@ -147,19 +192,80 @@ class VectorBlock:
         """Each cluster's weighted sum of squared distances."""
         labels = self.nearest(centers)
         if self._known_costs is None or self._known_costs[0] != centers.version:
-            self._known_costs = centers.version, measure(self.view, labels, centers.values, centers.norms, NO_FLOATS)
+            self._known_costs = centers.version, self.costs_by(labels, centers)
         return self._known_costs[1]
 
     def farthest(self, centers: Centers) -> Farthest:
         """Each cluster's farthest row, the first among equals."""
         labels = self.nearest(centers)
-        squares, chosen = _largest_by_label(labels, self.row_costs(centers), len(centers))
+        squares, chosen = largest_by_label(labels, self.row_costs(centers), len(centers))
         rows = self.take(chosen)
-        spreads, _ = _largest_by_label(labels, self.squares_to(labels, rows, norms_of(rows, self.threads)), len(rows))
+        spreads, _ = largest_by_label(labels, self.squares_to(labels, rows, norms_of(rows, self.threads)), len(rows))
         return Farthest(rows, squares, self.weights_of(chosen), spreads > _SAME_DIRECTION * self.spherical)
+
+    def draw_by_cost(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
+        """Draw each row with probability weight * (per_cost * cost + per_weight), at the rates of its cluster."""
+        return self._draw(self.nearest(centers), self.row_costs(centers), per_cost, per_weight, seed)
+
+    def _draw(self, labels: Labels, costs: Floats, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
+        def draw(start: int, stop: int) -> Indices:
+            # Row i always gets the seed's i-th number, however the rows are divided among blocks and threads.
+            generator, found = np.random.Generator(np.random.PCG64(seed).advance(self.first_row + start)), [NO_INDICES]
+            for first in range(start, stop, _SLAB):
+                span = slice(first, min(first + _SLAB, stop))
+                odds = per_cost[labels[span]] * costs[span] + per_weight[labels[span]]
+                if self.weights.size:
+                    odds *= self.weights[span]
+                found.append(first + np.flatnonzero(generator.random(len(odds)) < odds))
+            return np.concatenate(found)
+
+        chosen = np.concatenate(over_ranges(draw, self.n_rows, 10 * self.n_rows, self.threads))
+        return Sample(self.extract(chosen), labels[chosen])
+
+    def cell_totals(self, centers: Centers, cells: Floats, cell_starts: Indices) -> Totals:
+        """Add up the rows by the nearest of their own cluster's `cells`, which begin at `cell_starts`."""
+        members, starts = group_by_label(self.nearest(centers), len(centers))
+        labels = np.zeros(self.n_rows, np.int32)
+        for cluster in np.flatnonzero(np.diff(starts[:-1])):
+            rows, (first, stop) = members[starts[cluster] : starts[cluster + 1]], cell_starts[cluster : cluster + 2]
+            labels[rows] = self.subset(rows, NO_FLOATS).nearest(Centers(cells[first:stop])) + first
+        return self.totals_by(labels, len(cells))
+
+    def totals_by(self, labels: Labels, n_clusters: int) -> Totals:
+        """Add up the rows by any labels."""
+        padded, sums = np.zeros(round_up(self.n_rows, WORD), np.int32), RunningSums(self.view, n_clusters)
+        padded[: self.n_rows] = labels
+        sums.follow(padded, self.n_rows)
+        return sums.totals
+
+    def costs_by(self, labels: Labels, centers: Centers) -> Floats:
+        """For each centre, the weighted sum of squared distances of the rows that any labels give it."""
+        return measure(self.view, labels, centers.values, centers.norms, NO_FLOATS)
+
+    def cover(self, candidates: Candidates) -> Floats:
+        """Each candidate's weight of nearest rows and, last, the total cost."""
+        coverage = self._covered(candidates)
+        weights = np.bincount(coverage.owners, self.weights if self.weights.size else None, len(candidates))
+        return np.append(weights, self.weighted_sum(coverage.costs))
+
+    def draw_uncovered(self, candidates: Candidates, per_cost: float, seed: int) -> Sample:
+        """Draw each row with probability `per_cost` times its weight and its cost at the nearest candidate."""
+        coverage, count = self._covered(candidates), len(candidates)
+        return self._draw(coverage.owners, coverage.costs, np.full(count, per_cost), np.zeros(count), seed)
+
+    def _covered(self, candidates: Candidates) -> Coverage:
+        if self._coverage is None or self._coverage.identity != candidates.identity:
+            self.forget()
+            self._coverage = Coverage(self.view, candidates.identity)
+        self._coverage.update(candidates)
+        return self._coverage
+
+    def weighted_sum(self, values: Floats) -> float:
+        return float(np.einsum("i,i", values, self.weights) if self.weights.size else values.sum())
 
     def distances(self, positions: Array, dtype: np.dtype[np.floating]) -> Array:
         """The distance from each row to each centre: Euclidean, or 1 - cos if the block is spherical."""
+        self.storage.check()
         out = np.empty((self.n_rows, len(positions)), dtype)
         centers = Centers(positions, spherical=self.spherical, threads=self.threads)
         self.storage.distances(self.rows, centers, out, self.threads)
@@ -167,7 +273,14 @@ class VectorBlock:
         return out
 
 
-def _largest_by_label(labels: Labels, values: Floats, n_clusters: int) -> tuple[Floats, Indices]:
+def group_by_label(labels: Labels, n_clusters: int) -> tuple[Indices, Indices]:
+    """The rows in order of label, and where each label's rows start."""
+    members, starts = np.empty(len(labels), np.intp), np.zeros(n_clusters + 2, np.intp)
+    group_rows(labels, starts, members)
+    return members, starts
+
+
+def largest_by_label(labels: Labels, values: Floats, n_clusters: int) -> tuple[Floats, Indices]:
     """Each cluster's largest value and the first row that has it, or -1 and row 0."""
     largest, rows = np.full(n_clusters, -1.0), np.zeros(n_clusters, np.intp)
     find_largest(labels, values, largest, rows)

@@ -14,6 +14,10 @@ class View(NamedTuple):
     weights: Floats  # Positive, or empty for all ones.
     threads: int
 
+    def is_tiny(self, n_centers: int) -> bool:
+        """Whether measuring every distance takes less time than setting up a screen. It spares much compiling too."""
+        return self.storage.shape[1] < 8 and self.n_rows * n_centers <= 3200
+
     def sources(self, chosen: Indices) -> Indices:
         """The storage's numbers for some of the rows."""
         return self.rows.subset[chosen] if self.rows.subset.size else chosen

@@ -96,7 +96,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """
         threads = thread_count(self.n_jobs)
         rows = Training.of(self._check_fitted_input(X), sample_weight, self.metric, threads, to_fit=False)
-        if rows.kept is not None and not rows.kept.size:
+        if rows.is_empty:
             return -rows.inertia(0)
         centers = Centers(self._positions(), spherical=self.metric == "cosine", threads=threads)
         return -rows.inertia(total_cost(rows.data, centers))

@@ -1,19 +1,27 @@
 """The estimators' work as plain functions."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import validate_parameter_constraints
+from sklearn.utils._param_validation import Interval, validate_parameter_constraints
 
+from kmeanspp.algorithms.parallel import OVERSAMPLING, ROUNDS, parallel_seeds
 from kmeanspp.algorithms.seeding import plusplus
-from kmeanspp.arrays import Array, Indices
+from kmeanspp.arrays import Array, Indices, dense
 from kmeanspp.estimators.base import COMMON_CONSTRAINTS, POSITIVE_INTEGER
 from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix
 from kmeanspp.estimators.kmeans import KMeans
 from kmeanspp.threads import thread_count
 
-_CONSTRAINTS = {**COMMON_CONSTRAINTS, "n_clusters": [POSITIVE_INTEGER], "n_local_trials": [POSITIVE_INTEGER, None]}
+_CONSTRAINTS = {
+    **COMMON_CONSTRAINTS,
+    "n_clusters": [POSITIVE_INTEGER],
+    "n_local_trials": [POSITIVE_INTEGER, None],
+    "oversampling": [Interval(Real, 0, None, closed="neither")],
+    "n_rounds": [POSITIVE_INTEGER],
+}
 
 
 def k_means(
@@ -102,7 +110,48 @@ def kmeans_plusplus(
         seeds = np.resize([*seeds, *np.setdiff1d(np.arange(min(n_clusters, data.n_rows)), seeds)], n_clusters)
     indices = training.caller_rows(seeds)
     centers = training.X[indices]
-    return np.asarray(centers if isinstance(centers, np.ndarray) else centers.toarray(), data.dtype), indices
+    return np.asarray(dense(centers), data.dtype), indices
+
+
+def kmeans_parallel(
+    X: Any,
+    n_clusters: int,
+    *,
+    oversampling: float = OVERSAMPLING,
+    n_rounds: int = ROUNDS,
+    sample_weight: Any = None,
+    random_state: Any = None,
+    metric: str = "euclidean",
+    n_jobs: int | None = None,
+) -> Array:
+    """Choose starting centres by k-means||, which needs a few passes over the rows whatever k is.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    n_clusters : int
+    oversampling : float, default=2.0
+        Each round draws every row with probability ``oversampling * n_clusters`` times its share of the cost.
+    n_rounds : int, default=5
+        More follow if these leave fewer than `n_clusters` distinct candidates.
+    sample_weight : array-like of shape (n_samples,), optional
+    random_state : int, RandomState or None, default=None
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    n_jobs : int or None, default=None
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+        The result of weighted k-means on the candidates. They differ for as long as distinct rows last.
+
+    Examples
+    --------
+    >>> from kmeanspp import kmeans_parallel
+    >>> sorted(kmeans_parallel([[0], [0], [0], [9]], 2, random_state=0).tolist())
+    [[0.0], [9.0]]
+    """
+    data = _training("kmeans_parallel", **locals()).data
+    return parallel_seeds(data, n_clusters, check_random_state(random_state), oversampling, n_rounds).astype(data.dtype)
 
 
 def _training(caller: str, X: Any, sample_weight: Any, **parameters: Any) -> Training:

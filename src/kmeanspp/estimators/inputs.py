@@ -32,12 +32,16 @@ def check_matrix(X: Any, estimator: Any = None, *, reset: bool = True, min_rows:
     return X
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+def check_weights(sample_weight: Any, n_rows: int, allow_all_zero: bool = False) -> Floats | None:
     """Finite, non-negative weights that are not all zero, or None for all ones."""
     if sample_weight is None:
         return None
     weights: Floats = _check_sample_weight(
-        sample_weight, np.empty((n_rows, 0)), dtype=np.float64, ensure_non_negative=True
+        sample_weight,
+        np.empty((n_rows, 0)),
+        dtype=np.float64,
+        ensure_non_negative=True,
+        allow_all_zero_weights=allow_all_zero,
     )
     if not np.isfinite(weights[:1]).all():  # scikit-learn lets a single number through unchecked.
         raise ValueError("sample_weight contains NaN or infinity.")
@@ -78,13 +82,15 @@ class Training:
     @classmethod
     def of(cls, X: Any, sample_weight: Any, metric: str, threads: int, to_fit: bool = True) -> "Training":
         """`X` has passed `check_matrix`."""
-        weights, unit, blank_weight = check_weights(sample_weight, X.shape[0]), 1.0, 0.0
+        weights, unit, blank_weight = check_weights(sample_weight, X.shape[0], not to_fit), 1.0, 0.0
         everything = VectorBlock.of(X, spherical=metric == "cosine", threads=threads)
-        if to_fit and 0 < everything.storage.largest < 1 / LARGEST_VALUE and not everything.spherical:
-            raise ValueError("Input X holds only values so small that their squares vanish. Scale the data up.")
+        if to_fit:
+            everything.check_for_fitting()
+        else:
+            everything.storage.check()
         usable = None
         if weights is not None:
-            if not 1e-8 < (heaviest := float(weights.max())) < 1e8:
+            if (heaviest := float(weights.max())) and not 1e-8 < heaviest < 1e8:
                 unit = 1 / gauge_for(min(heaviest, 1e300))
                 weights = weights / unit
             usable = weights > 0
@@ -103,6 +109,11 @@ class Training:
             raise ValueError("Every row of X with any weight is all zeros, which has no direction for metric='cosine'.")
         return cls(X, everything, data, kept, unit, blank_weight)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether no row can move a centre. Only possible when not `to_fit`, and `data` then means nothing."""
+        return self.kept is not None and not self.kept.size
+
     def caller_rows(self, rows: Indices) -> Indices:
         return rows if self.kept is None else self.kept[rows]
 
@@ -112,6 +123,10 @@ class Training:
             return self.data.labels(centers)
         self.data.forget()
         return self.everything.predict(stored)
+
+    def cost(self, inertia: float) -> float:
+        """The cost on `data` for the caller's inertia."""
+        return max(inertia / self.weight_unit - self.blank_weight, 0) * (1 + self.data.spherical)
 
     def inertia(self, cost: float) -> float:
         """The caller's inertia for a cost on `data`."""

@@ -4,10 +4,14 @@ import math
 import warnings
 from typing import Any, ClassVar, Self
 
+from numpy.random import RandomState
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
+from kmeanspp.algorithms.choosing import choose
 from kmeanspp.algorithms.lloyd import lloyd, total_cost
+from kmeanspp.algorithms.refine import refine
+from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.estimators.base import AUTO, POSITIVE_INTEGER, SeededModel
 from kmeanspp.estimators.inputs import check_enough_rows
 from kmeanspp.monitor import Monitor
@@ -135,7 +139,7 @@ class KMeans(SeededModel):
         """
         training = self._training(X, sample_weight)
         data, random = training.data, check_random_state(self.random_state)
-        count = int(self.n_clusters)
+        count = self._choose_count(data, random) if isinstance(self.n_clusters, str) else int(self.n_clusters)
         check_enough_rows(training.everything.n_rows, count)
         if self.algorithm == "elkan" and count == 1:
             message = "algorithm='elkan' doesn't make sense for a single cluster. Using 'lloyd' instead."
@@ -143,14 +147,23 @@ class KMeans(SeededModel):
         self._n_init = self._count_starts(unguided=10)
         named = isinstance(self.init, str)
         init = "k-means++" if named and self.init == "auto" else self.init
+        refined = named and init != "random" if isinstance(self.refine, str) else self.refine
         least = math.inf
         with Monitor(self.verbose, self.progress) as monitor:
             for _ in range(self._n_init):
                 centers = self._start(init, training.X, data, count, random, monitor, self.n_local_trials)
                 monitor.say("Initialization complete")
                 n_iter = lloyd(data, centers, self.max_iter, self.tol, monitor)
+                if refined:
+                    refine(data, centers, self.max_iter, self.tol, random, monitor)
                 if (cost := total_cost(data, centers)) < least * (1 - 1e-12):
                     least, best, best_n_iter = cost, centers, n_iter
             self._keep(training, best, numbered=named)
         self.n_iter_, self.n_clusters_ = best_n_iter, count
         return self
+
+    def _choose_count(self, data: Dataset, random: RandomState) -> int:
+        if not isinstance(self.init, str) and not callable(self.init):
+            raise ValueError("n_clusters='auto' cannot be used with given centers, which fix the number of clusters.")
+        with Monitor(progress=self.progress) as monitor:
+            return choose(data, None, random, monitor).k

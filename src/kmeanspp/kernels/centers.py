@@ -3,13 +3,36 @@
 import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Indices
-from kmeanspp.kernels.compiler import kernel
-from kmeanspp.kernels.pointers import at
+from kmeanspp.kernels.compiler import inline, kernel
+from kmeanspp.kernels.pointers import Pointer, at
 from kmeanspp.kernels.rows import squared_length
 from kmeanspp.kernels.simd import convert, lane_sum, load, mask_bits, splat, store
 
 # The rows of a centres' ledger.
-NORM, TRAVEL, SHIFT, MEAN_OF, LEDGER_SIZE = range(5)
+NORM, TRAVEL, MEAN_OF, LEDGER_SIZE = range(4)
+
+
+@inline
+def move_center(center: Pointer, total: Pointer, divisor: float, width: int, single: bool) -> tuple[float, float, bool]:
+    """Set a centre to a sum over a divisor. Returns its squared shift and squared length, and whether it changed."""
+    shifts = norms = splat(0.0, 8)
+    moved, column = 0, 0
+    while column + 8 <= width:
+        new, old = load(total, column, 8) / divisor, load(center, column, 8)
+        if single:
+            new = convert(convert(new, np.float32), np.float64)
+        store(center, column, new)
+        shifts, norms, moved = shifts + (new - old) * (new - old), norms + new * new, moved | mask_bits(new != old)
+        column += 8
+    shift, norm = lane_sum(shifts), lane_sum(norms)
+    for _ in range(7):
+        if column == width:
+            break
+        value = np.float64(np.float32(total[column] / divisor)) if single else total[column] / divisor
+        gap, center[column] = value - center[column], value
+        shift, norm, moved = shift + gap * gap, norm + value * value, moved | (gap != 0)
+        column += 1
+    return shift, norm, moved != 0
 
 
 @kernel
@@ -19,44 +42,41 @@ def move_centers(
     which: Indices,
     sums: Floats,
     tallies: Floats,
+    masses: Floats,
     single: bool,
     spherical: bool,
     start: int,
     stop: int,
-) -> None:
-    """Move centre `which[i]` to `sums[i]` over its weight or, if `spherical`, its length.
+) -> float:
+    """Move centre `which[i]` to `sums[i]` over its weight or length, and return the total squared shift.
 
     A tally starts with a weight and a stamp. A centre stays if it has no weight, or is already the mean of that stamp.
+    Unless `masses` is empty, each centre first joins its sum with that mass, which then becomes the new total.
     """
-    width = centers.shape[1]
+    width, total_shift = centers.shape[1], 0.0
     for position in range(start, stop):
         index, divisor, stamp = which[position], tallies[position, 0], tallies[position, 1]
         center, total = at(centers, index * width), at(sums, position * width)
-        ledger[SHIFT, index] = 0.0
         if divisor <= 0 or stamp == ledger[MEAN_OF, index]:
             continue
         ledger[MEAN_OF, index] = stamp
+        if masses.size:
+            mass = masses[index]
+            for column in range(width):
+                total[column] += mass * center[column]
+            divisor += mass
         if spherical:
             divisor = np.sqrt(squared_length(total, width))
-            if divisor == 0:
-                continue
-        shifts = norms = splat(0.0, 8)
-        moved = 0
-        for column in range(0, width - 7, 8):
-            new, old = load(total, column, 8) / divisor, load(center, column, 8)
-            if single:
-                new = convert(convert(new, np.float32), np.float64)
-            store(center, column, new)
-            shifts, norms, moved = shifts + (new - old) * (new - old), norms + new * new, moved | mask_bits(new != old)
-        shift, norm = lane_sum(shifts), lane_sum(norms)
-        for column in range(width - width % 8, width):
-            value = np.float64(np.float32(total[column] / divisor)) if single else total[column] / divisor
-            gap, center[column] = value - center[column], value
-            shift, norm, moved = shift + gap * gap, norm + value * value, moved | (gap != 0)
+        if masses.size:
+            masses[index] = divisor
+        if divisor == 0:
+            continue
+        shift, norm, moved = move_center(center, total, divisor, width, single)
         if moved:
-            ledger[NORM, index], ledger[SHIFT, index] = norm, shift
+            ledger[NORM, index], total_shift = norm, total_shift + shift
             # Rounded up, so that the difference of two readings is never less than the way between them.
             ledger[TRAVEL, index] = (ledger[TRAVEL, index] + np.sqrt(shift) + 1e-160) * (1 + 2.0**-50)
+    return total_shift
 
 
 @kernel

@@ -15,15 +15,31 @@ BATCH = 32
 
 
 @kernel
-def nearest_by_subtraction(rows: Rows, centers: Array, norms: Floats, labels: Labels) -> None:
-    """Label a few rows, for which packing the centres would cost more than it saves."""
+def nearest_by_subtraction(
+    rows: Rows, centers: Array, norms: Floats, ranks: Labels, labels: Labels, runners_up: Labels
+) -> None:
+    """Label so few rows that screening them would cost more than it saves."""
     for row in range(labels.size):
-        least = np.inf
+        winner, runner_up, least, next_least = 0, 0, np.inf, np.inf
         for center in range(len(centers)):
             position = at(centers, center * centers.shape[1])
             squared = squared_distance(rows, source_of(rows.subset, row), position, factor_of(norms, center))
-            if squared < least:
-                least, labels[row] = squared, center
+            winner, least, runner_up, next_least = rank_among_two(
+                center, squared, winner, least, runner_up, next_least, ranks
+            )
+        labels[row] = winner
+        if runners_up.size:
+            runners_up[row] = runner_up
+
+
+@inline
+def rank_among_two(
+    center: int, squared: float, winner: int, least: float, runner_up: int, next_least: float, ranks: Labels
+) -> tuple[int, float, int, float]:
+    """Enter a centre into the nearest two so far. A tie goes to the lowest rank."""
+    if squared < least or (squared == least and ranks[center] < ranks[winner]):
+        return center, squared, winner, least
+    return (winner, least, center, squared) if squared < next_least else (winner, least, runner_up, next_least)
 
 
 @inline

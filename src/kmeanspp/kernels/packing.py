@@ -14,31 +14,31 @@ def pack(
     screen: FloatScreen | IntegerScreen, centers: DenseRows, travel: Floats, panels: Panels, start: int, stop: int
 ) -> None:
     """Bring a range of panels up to date with the centres that have moved, and note how far they went."""
-    words, codes, lanes = screen.codes.shape[1], at(screen.codes, 0), stack(PANEL, np.int64)
+    words, codes = screen.codes.shape[1], at(screen.codes, 0)
+    movers, lanes = stack(PANEL, np.int64), stack(PANEL, np.int64)
     for panel in range(start, stop):
         count, farthest = 0, 0.0
         for lane in range(PANEL):
-            slot = panel * PANEL + lane
-            center = np.int64(panels.center_in_slot[slot])
+            center = np.int64(panels.center_in_slot[panel * PANEL + lane])
             if center < 0:
                 break
-            move = (travel[center] - panels.travel[center]) * screen.gauge * (1 + 2.0**-20)
-            if travel[center] != panels.travel[center]:
-                move += 1e-30
-                encode(screen, centers, center, lane)
-                panels.scales[slot], panels.norms[slot] = measure(screen, lane)
-                lanes[count] = lane
-                count += 1
-            move = min(move, 1e30)
+            move = travel[center] - panels.travel[center]
+            if move:
+                move = min(move * screen.gauge * (1 + 2.0**-20) + 1e-30, 1e30)
+                movers[count], lanes[count], count = center, lane, count + 1
             panels.center_moves[center], panels.travel[center] = move, travel[center]
             farthest = max(farthest, move)
         panels.panel_moves[panel] = farthest
+        encode(screen, centers, movers, count, 0)
+        for place in range(count):
+            slot = panel * PANEL + lanes[place]
+            panels.scales[slot], panels.norms[slot] = measure(screen, place)
         out = at(panels.values, panel * words * PANEL)
         for first in range(0, words, 256):  # Each stretch of the panel stays in the cache for all its lanes.
-            for position in range(count):
-                lane = lanes[position]
+            for place in range(count):
+                lane = lanes[place]
                 for word in range(first, min(first + 256, words)):
-                    out[word * PANEL + lane] = codes[lane * words + word]
+                    out[word * PANEL + lane] = codes[place * words + word]
 
 
 @kernel

@@ -68,9 +68,9 @@ class DenseRows(NamedTuple):
     factors: Floats
     subset: Indices
 
-    def squared_distance(self, source: int, center: Pointer, center_norm: float) -> float:
+    def scaled_distance(self, source: int, scale: float, center: Pointer, center_norm: float) -> float:
         # Unfused, and summed in NumPy's order, so that ties fall as they do in ((x - c) ** 2).sum().
-        values, factor = self.values, factor_of(self.factors, source)
+        values, factor = self.values, factor_of(self.factors, source) * scale
         width = values.shape[1]
         total, column = 0.0, 0
         if width >= 8:
@@ -124,8 +124,8 @@ class SparseRows(NamedTuple):
     starts: Array
     width: int
 
-    def squared_distance(self, source: int, center: Pointer, center_norm: float) -> float:
-        values, columns, factor = at(self.values, 0), at(self.columns, 0), factor_of(self.factors, source)
+    def scaled_distance(self, source: int, scale: float, center: Pointer, center_norm: float) -> float:
+        values, columns, factor = at(self.values, 0), at(self.columns, 0), factor_of(self.factors, source) * scale
         start, stop = self.starts[source], self.starts[source + 1]
         total = covered = 0.0
         for entry in range(start, stop):
@@ -161,8 +161,8 @@ Rows = DenseRows | SparseRows
 
 
 @dispatched
-def squared_distance(rows: Rows, source: int, center: Pointer, center_norm: float) -> Any:
-    """The squared distance from a row to a centre whose squared length is `center_norm`."""
+def scaled_distance(rows: Rows, source: int, scale: float, center: Pointer, center_norm: float) -> Any:
+    """The squared distance from a multiple of a row to a centre whose squared length is `center_norm`."""
 
 
 @dispatched
@@ -173,6 +173,11 @@ def add_row(rows: Rows, source: int, weight: float, sums: Pointer) -> Any:
 @dispatched
 def fetch(rows: Rows, source: int) -> None:
     """Start loading a row into the cache."""
+
+
+@inline
+def squared_distance(rows: Rows, source: int, center: Pointer, center_norm: float) -> Any:
+    return scaled_distance(rows, source, 1.0, center, center_norm)
 
 
 @inline

@@ -15,7 +15,7 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
 from kmeanspp.kernels.compiler import dispatched, inline, kernel
-from kmeanspp.kernels.pointers import Pointer, at, prefetch_run, retyped
+from kmeanspp.kernels.pointers import Pointer, at, prefetch_run, stack
 from kmeanspp.kernels.rows import DenseRows, Rows, SparseRows, eight_elements, element, factor_of, source_of
 from kmeanspp.kernels.simd import (
     Lanes,
@@ -23,11 +23,14 @@ from kmeanspp.kernels.simd import (
     dot_pairs,
     fma,
     gather,
-    lane_sum,
+    lane_numbers,
     load,
     maximum,
     minimum,
+    reinterpret,
     root,
+    row_sums,
+    scatter,
     select,
     splat,
     store,
@@ -37,6 +40,7 @@ PANEL = 16
 LIMIT = 1e15
 CODE_LENGTH = 32000  # The length of an int16 code: its elements fit int16, and its dot products int32.
 ZERO, INFINITY = np.float32(0), np.float32(np.inf)
+_ROUNDER = np.float32(3 << 22)  # Adding this leaves the nearest integer in a float32's low bits.
 _UNDERFLOW = np.float32(1e-30)
 
 
@@ -53,20 +57,26 @@ class Panels(NamedTuple):
 
 
 @inline
-def _stage(rows: DenseRows, source: int, origin: Floats, gauge: float, out: Pointer) -> None:
-    """Write a row in the frame, as float32."""
-    values, factor, width, column = rows.values, factor_of(rows.factors, source), rows.values.shape[1], 0
+def _stage(rows: DenseRows, source: int, origin: Floats, gauge: float, out: Pointer) -> Lanes:
+    """Write a row in the frame, as float32. Returns lanes that add up to its squared length."""
+    values, factor, width = rows.values, factor_of(rows.factors, source), rows.values.shape[1]
+    squares, column = splat(ZERO, 8), 0
     while column + 8 <= width:
         lanes = convert((eight_elements(values, source, column) * factor - load(origin, column, 8)) * gauge, np.float32)
-        store(out, column, maximum(minimum(lanes, LIMIT), -LIMIT))
+        lanes = maximum(minimum(lanes, LIMIT), -LIMIT)
+        store(out, column, lanes)
+        squares = fma(lanes, lanes, squares)
         column += 8
+    rest = 0.0
     for _ in range(7):
         if column == width:
             break
         value = (element(values, source, column) * factor - at(origin, 0)[column]) * gauge
         value = value if value < LIMIT else LIMIT
-        out[column] = value if value > -LIMIT else -LIMIT
+        out[column] = value = value if value > -LIMIT else -LIMIT
+        rest += value * value
         column += 1
+    return squares + rest / 8
 
 
 class FloatScreen(NamedTuple):
@@ -77,8 +87,9 @@ class FloatScreen(NamedTuple):
     gauge: float
     stored: bool
 
-    def encode(self, rows: DenseRows, source: int, place: int) -> None:
-        _stage(rows, source, self.origin, self.gauge, at(self.codes, place * self.codes.shape[1]))
+    def encode(self, rows: DenseRows, sources: Pointer, count: int, place: int) -> None:
+        for row in range(count):
+            _stage(rows, sources[row], self.origin, self.gauge, at(self.codes, (place + row) * self.codes.shape[1]))
 
     def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
         size = splat(ZERO, 8)
@@ -116,28 +127,40 @@ class IntegerScreen(NamedTuple):
     gauge: float
     stored: bool
     sizes: Array  # For each code: its scale, its squared length, and how far it lies from its row.
-    staging: Array  # One row in float32, padded with zeros to whole vectors.
+    staging: Array  # Eight rows in float32, padded with zeros to whole vectors.
 
-    def encode(self, rows: DenseRows, source: int, place: int) -> None:
-        staged, words = at(self.staging, 0), self.codes.shape[1]
-        _stage(rows, source, self.origin, self.gauge, staged)
-        squares = splat(ZERO, PANEL)
-        for start in range(0, 2 * words, PANEL):
-            squares = fma(load(staged, start, PANEL), load(staged, start, PANEL), squares)
-        length = np.sqrt(lane_sum(squares) + _UNDERFLOW)
-        stretch, scale = np.float32(CODE_LENGTH) / length, length * np.float32(1 / CODE_LENGTH)
-        code, errors, norms = retyped(at(self.codes, place * words), np.int16), splat(ZERO, PANEL), splat(0.0, PANEL)
-        for start in range(0, 2 * words, PANEL):
-            exact = load(staged, start, PANEL) * stretch
-            whole = exact + np.float32(3 << 22) - np.float32(3 << 22)  # Rounds to the nearest integer.
-            store(staged, start, whole)
-            errors = fma(exact - whole, exact - whole, errors)
-            norms = fma(convert(whole, np.float64), convert(whole, np.float64), norms)
-        for column in range(2 * words):
-            code[column] = np.int16(np.int32(staged[column]))
-        sizes = at(self.sizes, 3 * place)
-        sizes[0], sizes[1] = scale, lane_sum(norms) * scale * scale
-        sizes[2] = (np.sqrt(lane_sum(errors)) * 1.01 + 0.02) * scale  # The additions cover float32's rounding.
+    def encode(self, rows: DenseRows, sources: Pointer, count: int, place: int) -> None:
+        words, stride = self.codes.shape[1], self.staging.shape[1]
+        sums, norms = stack(64, np.float32), stack(64, np.int32)
+        stretches, halves = stack(8, np.float32), stack(PANEL, np.float32)
+        for first in range(0, count, 8):
+            size = min(8, count - first)
+            for row in range(size):
+                staged = at(self.staging, row * stride)
+                store(sums, 8 * row, _stage(rows, sources[first + row], self.origin, self.gauge, staged))
+            lengths = root(row_sums(sums) + _UNDERFLOW)
+            store(stretches, 0, splat(np.float32(CODE_LENGTH), 8) / lengths)
+            for row in range(size):
+                staged, code = at(self.staging, row * stride), at(self.codes, (place + first + row) * words)
+                errors, squares = splat(ZERO, PANEL), splat(np.int32(0), 8)
+                for word in range(0, words, 8):
+                    exact = load(staged, 2 * word, PANEL) * stretches[row]
+                    shifted = exact + _ROUNDER
+                    error = exact - (shifted - _ROUNDER)
+                    pairs = reinterpret(convert(reinterpret(shifted, np.int32), np.int16), np.int32)
+                    errors, squares = fma(error, error, errors), squares + dot_pairs(pairs, pairs)
+                    if word + 8 <= words:
+                        store(code, word, pairs)
+                    else:
+                        scatter(code, minimum(lane_numbers(8) + word, words - 1), pairs)
+                store(halves, 0, errors)
+                store(sums, 8 * row, load(halves, 0, 8) + load(halves, 8, 8))
+                store(norms, 8 * row, squares)
+            scales, sizes = lengths * (1 / CODE_LENGTH), at(self.sizes, 3 * (place + first))
+            offsets = minimum(lane_numbers(8), size - 1) * 3
+            scatter(sizes, offsets, scales)
+            scatter(at(sizes, 1), offsets, convert(row_sums(norms), np.float32) * scales * scales)
+            scatter(at(sizes, 2), offsets, (root(row_sums(sums)) * 1.01 + 0.02) * scales)  # With float32's rounding.
 
     def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
         scales, norms = gather(at(self.sizes, 0), places * 3), gather(at(self.sizes, 1), places * 3)
@@ -191,13 +214,15 @@ class SparseScreen(NamedTuple):
     columns: Array
     starts: Array
 
-    def encode(self, rows: SparseRows, source: int, place: int) -> None:
-        factor, norm = factor_of(rows.factors, source) * self.gauge, 0.0
-        for entry in range(self.starts[source], self.starts[source + 1]):
-            value = rows.values[entry] * factor
-            self.codes[entry] = -2 * value
-            norm += value * value
-        self.norms[place] = norm
+    def encode(self, rows: SparseRows, sources: Pointer, count: int, place: int) -> None:
+        for row in range(count):
+            source = sources[row]
+            factor, norm = factor_of(rows.factors, source) * self.gauge, 0.0
+            for entry in range(self.starts[source], self.starts[source + 1]):
+                value = rows.values[entry] * factor
+                self.codes[entry] = -2 * value
+                norm += value * value
+            self.norms[source] = norm
 
     def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
         entries = gather(at(self.starts, 1), places) - gather(at(self.starts, 0), places)
@@ -219,8 +244,8 @@ Screen = FloatScreen | IntegerScreen | SparseScreen
 
 
 @dispatched
-def encode(screen: Screen, rows: Rows, source: int, place: int) -> None:
-    """Write a stored row's code at a place in the screen."""
+def encode(screen: Screen, rows: Rows, sources: Pointer, count: int, place: int) -> None:
+    """Write the codes of stored rows at consecutive places in the screen."""
 
 
 @dispatched
@@ -245,9 +270,10 @@ def prepare(
     """Make rows `first + listed` ready to score. Writes their codes' places and margins, padded with the last."""
     for position in range(count):
         places[position] = source_of(rows.subset, first + listed[position])
-    for position in range(0 if screen.stored else count):
-        encode(screen, rows, places[position], position)
-        places[position] = position
+    if not screen.stored:
+        encode(screen, rows, places, count, 0)
+        for position in range(count):
+            places[position] = position
     store(places, count, splat(places[count - 1], 8))
     for position in range(0, count, 8):
         margin_a, margin_b = margins(screen, load(places, position, 8))
@@ -264,5 +290,8 @@ def score_ceiling(distance: Any, a: Any, b: Any, grow: Any) -> Any:
 
 @kernel
 def encode_rows(screen: Screen, rows: Rows, start: int, stop: int) -> None:
-    for source in range(start, stop):
-        encode(screen, rows, source, source)
+    sources = stack(8, np.int64)
+    for first in range(start, stop, 8):
+        for row in range(8):
+            sources[row] = first + row
+        encode(screen, rows, sources, min(8, stop - first), first)

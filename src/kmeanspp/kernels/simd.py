@@ -214,14 +214,14 @@ def mask_bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Each lane as a wider integer, or as the nearest value of a floating-point type."""
+    """Each lane as the nearest value of a floating-point type, or an integer's low bits as a narrower one."""
     source, result = vector.dtype, Vector(dtype.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if _is_float(vector):
             cast = builder.fpext if source.bitwidth < result.dtype.bitwidth else builder.fptrunc
         elif not _is_float(result):
-            cast = builder.sext
+            cast = builder.trunc
         else:
             cast = builder.sitofp if source.signed else builder.uitofp
         return cast(arguments[0], context.get_value_type(result))
@@ -231,8 +231,10 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 
 @intrinsic
 def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
-    """The bits of a scalar or of each lane, as another type of the same width."""
-    result = Vector(dtype.dtype, value.lanes) if isinstance(value, Vector) else dtype.dtype
+    """The bits of a scalar or a vector, as another type."""
+    result = dtype.dtype
+    if isinstance(value, Vector):
+        result = Vector(result, value.lanes * value.dtype.bitwidth // result.bitwidth)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(result))
@@ -247,31 +249,53 @@ def root(_: Any, value: Any) -> Any:
     return value(value), lambda context, builder, signature, values: call_llvm(builder, name, values[0].type, *values)
 
 
-@intrinsic
-def lowest_two(_: Any, pairs: Any) -> Any:
-    """The lowest and next lowest int32 of eight rows, a row to a lane.
+def _across_rows(builder: Any, rows: list[list[Any]], merge: Callable[..., list[Any]]) -> list[Any]:
+    """Reduce the lanes of eight rows, each a list of eight-lane vectors, to one such list with a row to a lane.
 
-    A row is eight values, then eight more that are lane for lane no lower. Each round merges two rows' vectors into
-    one, so that a row costs a seventh of what reducing it alone would.
+    Each round merges two rows' vectors into one, so that a row costs far less than reducing it alone would.
     """
-    vector = Vector(types.int32, 8)
-    result = types.UniTuple(vector, 2)
     alternate = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
     halves = (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)
+    for orders in alternate, alternate, halves:
+        rows = [
+            merge(*([_shuffle(builder, a, order, b) for order in orders] for a, b in zip(one, other, strict=True)))
+            for one, other in zip(rows[::2], rows[1::2], strict=True)
+        ]
+    return rows[0]
+
+
+def _load_rows(context: Any, builder: Any, vector: Vector, pointer: Any, size: int) -> list[list[Any]]:
+    memory = builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
+    return [
+        [builder.load(builder.gep(memory, [I32(size * row + i)]), align=4) for i in range(size)] for row in range(8)
+    ]
+
+
+@intrinsic
+def lowest_two(_: Any, pairs: Any) -> Any:
+    """The lowest and next lowest of eight rows. A row is eight values, then eight that are lane for lane no lower."""
+    vector = Vector(pairs.dtype, 8)
+    result = types.UniTuple(vector, 2)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         low, high = (partial(_extreme(symbol), builder, vector) for symbol in "<>")
-        memory = builder.bitcast(arguments[0], context.get_value_type(vector).as_pointer())
-        rows = [[builder.load(builder.gep(memory, [I32(2 * row + i)]), align=4) for i in (0, 1)] for row in range(8)]
-        for orders in alternate, alternate, halves:
-            merged = []
-            for one, other in zip(rows[::2], rows[1::2], strict=True):
-                lows, highs = ([_shuffle(builder, one[i], order, other[i]) for order in orders] for i in (0, 1))
-                merged.append([low(*lows), low(high(*lows), low(*highs))])
-            rows = merged
-        return context.make_tuple(builder, result, rows[0])
+        rows = _load_rows(context, builder, vector, arguments[0], 2)
+        merged = _across_rows(builder, rows, lambda lows, highs: [low(*lows), low(high(*lows), low(*highs))])
+        return context.make_tuple(builder, result, merged)
 
     return result(pairs), emit
+
+
+@intrinsic
+def row_sums(_: Any, pointer: Any) -> Any:
+    """The sums of eight rows of eight values."""
+    vector = Vector(pointer.dtype, 8)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows = _load_rows(context, builder, vector, arguments[0], 1)
+        return _across_rows(builder, rows, lambda parts: [_arithmetic("add")(builder, vector, *parts)])[0]
+
+    return vector(pointer), emit
 
 
 @intrinsic

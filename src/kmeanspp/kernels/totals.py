@@ -131,3 +131,15 @@ def find_largest(labels: Labels, values: Floats, largest: Floats, rows: Indices)
     for row in range(values.size):
         if values[row] > largest[labels[row]]:
             largest[labels[row]], rows[labels[row]] = values[row], row
+
+
+@kernel
+def group_rows(labels: Labels, starts: Indices, members: Indices) -> None:
+    """Sort rows by label. `starts` comes in as zeros, two longer than the clusters, and leaves as their offsets."""
+    for row in range(labels.size):
+        starts[labels[row] + 2] += 1
+    for cluster in range(2, starts.size):
+        starts[cluster] += starts[cluster - 1]
+    for row in range(labels.size):
+        members[starts[labels[row] + 1]] = row
+        starts[labels[row] + 1] += 1

@@ -1,0 +1,1 @@
+"""Times kmeanspp beside its peers. Run `python -m benchmarks --help`."""

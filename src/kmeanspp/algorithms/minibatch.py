@@ -1,0 +1,140 @@
+"""Mini-batch k-means (Sculley 2010).
+
+With a known horizon, it follows e-means (Bessa et al. 2026): each centre is a decayed sum over a decayed count, the
+decay falls on a cosine, and cheap centres move to split costly clusters. Without one, centres are running means.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import RandomState
+
+from kmeanspp.algorithms.moves import Survey
+from kmeanspp.arrays import Floats, Indices
+from kmeanspp.blocks.centers import Centers
+from kmeanspp.datasets.dataset import Dataset
+from kmeanspp.monitor import Monitor
+
+O = dict(epochs=4.5, per=8, window=40, a=4.0, floor=0.0, margin=1.0, until=0.75, steps=50)
+
+
+def default_rows_to_see(n_rows: int, n_clusters: int) -> int:
+    """A few passes, but no more rows than the centres can learn from, and enough for a small input to settle."""
+    return int(max(min(O["epochs"] * n_rows, 300_000 + 3000 * n_clusters), min(20 * n_rows, 20_000)))
+
+
+def default_batch_size(n_rows: int, n_clusters: int) -> int:
+    wanted = max(1024, O["per"] * n_clusters // 2, default_rows_to_see(n_rows, n_clusters) // (2 * O["steps"]))
+    return min(wanted, n_rows)
+
+
+@dataclass(frozen=True)
+class Plan:
+    batch_size: int
+    n_steps: int
+    tol: float
+    patience: int | None  # Steps without a new low in the smoothed cost that end the run.
+    moves: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    n_steps: int
+    masses: Floats  # The weight behind each centre.
+    cost: float  # Estimated from the last rows seen.
+    least_removal_cost: float  # Likewise.
+
+
+def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, monitor: Monitor) -> Outcome:
+    count, size = len(centers), plan.batch_size
+    stopping = _Stopping(plan, data.n_rows, monitor) if plan.tol > 0 or plan.patience is not None else None
+    masses, step, least_removal_cost, stopped = np.zeros(count), 0, math.inf, False
+    # Rows are loaded a window at a time, and a window has enough of them to judge every cluster.
+    window_steps = -(-min(max(O["window"] * count, 8192), data.n_rows) // size)
+    for chosen in _shuffled(data.n_rows, window_steps * size, plan.n_steps * size, random):
+        window = data.load(chosen)
+        labels, runners_up = np.empty((2, window.n_rows), np.int32)
+        moving = plan.moves and count > 1 and step + window_steps <= plan.n_steps * O["until"]
+        for first in range(0, window.n_rows, size):
+            batch = window.subset(np.arange(first, first + size))
+            nearest, runners_up[first : first + size] = batch.nearest_two(centers)
+            labels[first : first + size], step = nearest, step + 1
+            if stopping or monitor.verbose or step == plan.n_steps:
+                cost = float(batch.costs_by(nearest, centers).sum()) / batch.total_weight
+            if not stopping:
+                masses *= 1 - _forgetting(step, plan, count)
+            shift = centers.absorb(batch.totals_by(nearest, count), masses)
+            monitor.advance("Mini-batches", step, plan.n_steps)
+            if monitor.verbose:
+                monitor.say(f"Minibatch step {step}/{plan.n_steps}: mean batch inertia: {cost / (1 + data.spherical)}")
+            if stopped := stopping is not None and stopping.reached(step, cost, shift):
+                break
+        if stopped:
+            break
+        if moving:
+            survey = Survey(window, centers, labels, runners_up, random)
+            # A centre whose few rows missed this window is not thereby useless.
+            removal_costs = np.where(
+                (survey.weights == 0) & (masses > 0) & (window.n_rows < data.n_rows), np.inf, survey.removal_costs
+            )
+            removed, split = survey.sure_pairs(removal_costs, O["margin"])
+            survey.apply(centers, removed, split)
+            masses[removed] = masses[split] = np.minimum(masses[split], survey.weights[split]) / 4
+            least_removal_cost = float(removal_costs.min()) * data.total_weight / window.total_weight
+            O["moved"] = [*O.get("moved", []), len(split)]
+    return Outcome(step, masses, cost * data.total_weight, least_removal_cost)
+
+
+def _forgetting(step: int, plan: Plan, n_clusters: int) -> float:
+    """The share of its past that a centre drops at a step. At first it remembers only a few rows."""
+    first = plan.batch_size / (
+        plan.batch_size + O["a"] * n_clusters * math.sqrt(plan.n_steps * plan.batch_size / n_clusters / 500)
+    )
+    return first * (O["floor"] + (1 - O["floor"]) * (1 + math.cos(math.pi * step / plan.n_steps)) / 2)
+
+
+def _shuffled(n_rows: int, at_once: int, in_all: int, random: RandomState) -> Iterator[Indices]:
+    """Row numbers, each once a pass, in time that does not grow with `n_rows`.
+
+    A pass steps round the rows by a stride near an irrational share of them, so any stretch of it is spread evenly.
+    """
+    place = n_rows
+    for done in range(0, in_all, at_once):
+        parts, wanted = [], min(at_once, in_all - done)
+        while wanted:
+            if place == n_rows:
+                whole = random.randint(1, 5)
+                stride = int(n_rows / (whole + (math.sqrt(5) - 1) / 2 + random.randint(2)))
+                while math.gcd(stride, n_rows) != 1:
+                    stride += 1
+                place, offset = 0, int(random.randint(n_rows, dtype=np.int64))
+            size = min(wanted, n_rows - place)
+            parts.append((np.arange(size) * stride + (offset + place * stride) % n_rows) % n_rows)
+            place, wanted = place + size, wanted - size
+        yield np.concatenate(parts)
+
+
+class _Stopping:
+    """scikit-learn's two reasons to stop early."""
+
+    def __init__(self, plan: Plan, n_rows: int, monitor: Monitor) -> None:
+        self._plan, self._monitor, self._rate = plan, monitor, min(2 * plan.batch_size / (n_rows + 1), 1)
+        self._smoothed = self._lowest = math.inf
+        self._stale = 0
+
+    def reached(self, step: int, cost: float, shift: float) -> bool:
+        if step == 1:  # Its cost is that of the seeds.
+            return False
+        self._smoothed = cost if step == 2 else self._smoothed + self._rate * (cost - self._smoothed)
+        self._stale = 0 if self._smoothed < self._lowest else self._stale + 1
+        self._lowest = min(self._lowest, self._smoothed)
+        if self._plan.tol > 0 and shift <= self._plan.tol * self._smoothed:
+            reason = "small centers change"
+        elif self._plan.patience is not None and self._stale >= self._plan.patience:
+            reason = "lack of improvement in inertia"
+        else:
+            return False
+        self._monitor.say(f"Converged ({reason}) at step {step}/{self._plan.n_steps}")
+        return True

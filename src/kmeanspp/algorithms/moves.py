@@ -1,0 +1,90 @@
+"""Moving centres from where they are least needed to where a split gains most.
+
+The idea is that of Fritzke's LBG-U (1997) and breathing k-means (2020). Refinement and mini-batches both use it.
+"""
+
+import numpy as np
+from numpy.random import RandomState
+
+from kmeanspp.arrays import Floats, Indices, Labels
+from kmeanspp.blocks.centers import Centers
+from kmeanspp.blocks.halving import halve
+from kmeanspp.blocks.vectors import VectorBlock, group_by_label, largest_by_label
+
+_SPLIT_ITERATIONS = 4
+
+
+class Splits:
+    """A quick split of every cluster: `halves` holds its two centres, and `gains` what it saves."""
+
+    def __init__(self, block: VectorBlock, labels: Labels, count: int, random: RandomState) -> None:
+        order, starts = group_by_label(labels, count)
+        spans = np.stack([starts[:-2], starts[1:-1]], axis=1)
+        found = halve(block, order, spans, random, True, _SPLIT_ITERATIONS, tol=1e-2)
+        self.halves, self.weights = found.centers, np.add.reduce(found.weights, 1)
+        self.costs = np.add.reduce(found.costs, 1)  # After the split.
+        # Ward's formula, in which a half weighs as much as it pulls: on the sphere, the length of its sum.
+        pulls = (found.weights - found.costs / 2).clip(0) if block.spherical else found.weights
+        gaps = self.halves[:, 0] - self.halves[:, 1]
+        joint = pulls[:, 0] * (pulls[:, 1] / (pulls[:, 0] + pulls[:, 1] + 1e-300))
+        self.gains: Floats = joint * np.einsum("ij,ij->i", gaps, gaps)
+
+    def best(self, most: int) -> Indices:
+        """The clusters that gain most, among those that can be split."""
+        return np.array(
+            [cluster for cluster in _ranked(self.gains)[: -most - 1 : -1] if self.gains[cluster] > 0], np.intp
+        )
+
+
+class Survey(Splits):
+    """The splits, and what removing each centre would cost if its rows went to their next nearest."""
+
+    def __init__(
+        self, block: VectorBlock, centers: Centers, labels: Labels, runners_up: Labels, random: RandomState
+    ) -> None:
+        super().__init__(block, labels, len(centers), random)
+        seconds = block.squares_to(runners_up, centers.values, centers.norms)
+        closest = largest_by_label(labels, 1 / (seconds + 1e-300), len(centers))[1]
+        self._heirs: list[int] = runners_up[closest].tolist()  # Each cluster's closest neighbour.
+        seconds -= block.squares_to(labels, centers.values, centers.norms)
+        if block.weights.size:
+            seconds *= block.weights
+        self.removal_costs: Floats = np.bincount(labels, seconds, len(centers)).clip(0)
+
+    def pairs(self, most: int, removal_costs: Floats, gains: Floats) -> tuple[Indices, Indices]:
+        """The cheapest centres to remove, and for each a cluster to split, the best first.
+
+        A removed centre's closest neighbour stays, since the cost of removal counted on it.
+        """
+        cheapest, used = _ranked(removal_costs)[::-1], set()
+        removed: list[int] = []
+        split: list[int] = []
+        for target in reversed(_ranked(gains)):
+            if len(split) == most or gains[target] <= 0:
+                break
+            if target in used:
+                continue
+            while cheapest and cheapest[-1] in used:
+                cheapest.pop()
+            source = next((center for center in reversed(cheapest) if center != target and center not in used), None)
+            if source is None:
+                break
+            used |= {source, target, self._heirs[source]}
+            removed.append(source)
+            split.append(target)
+        return np.array(removed, np.intp), np.array(split, np.intp)
+
+    def sure_pairs(self, removal_costs: Floats, margin: float = 1.0) -> tuple[Indices, Indices]:
+        """The pairs whose gain exceeds `margin` times their cost before any centre has adjusted."""
+        removed, split = self.pairs(len(self.gains), removal_costs, self.gains)
+        sure = self.gains[split] > margin * removal_costs[removed]
+        return removed[sure], split[sure]
+
+    def apply(self, centers: Centers, removed: Indices, split: Indices) -> None:
+        centers.place(self.halves[split].reshape(-1, self.halves.shape[2]), np.stack([split, removed], axis=1).ravel())
+
+
+def _ranked(values: Floats) -> list[int]:
+    """Positions by rising value. The values' last bits are dropped, so that rounding does not decide between equals."""
+    order: list[int] = ((values.view(np.int64) + (1 << 23)) >> 24).argsort(kind="stable").tolist()
+    return order

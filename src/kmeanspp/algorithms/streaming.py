@@ -1,0 +1,52 @@
+"""Running means over chunks that are seen once, in any order."""
+
+import numpy as np
+from numpy.random import RandomState
+
+from kmeanspp.algorithms.moves import Survey
+from kmeanspp.arrays import Floats, stacked
+from kmeanspp.blocks.centers import Centers
+from kmeanspp.blocks.vectors import VectorBlock
+
+_MARGIN = 2.0  # A move blurs the history of the centres that it merges, so it must clearly pay.
+
+
+def absorb_chunk(
+    chunk: VectorBlock, centers: Centers, masses: Floats, least_removal_cost: float, moves: bool, random: RandomState
+) -> float:
+    """Add a chunk to the centres and their masses, first moving centres if it shows new groups.
+
+    `least_removal_cost` is what this returned last time, or 0. While no cluster of the chunk costs as much, no move
+    can pay, and none is looked for.
+    """
+    if moves and len(centers) > 1 and masses.any() and (dearest := chunk.costs(centers).max()) > least_removal_cost:
+        least_removal_cost = _MARGIN * _least_removal_cost(centers, masses)
+        if dearest > least_removal_cost and _move(chunk, centers, masses, random):
+            return 0.0
+    centers.absorb(chunk.totals_by(chunk.nearest(centers), len(centers)), masses)
+    return least_removal_cost
+
+
+def _least_removal_cost(centers: Centers, masses: Floats) -> float:
+    history = VectorBlock.of(centers.values, threads=centers.threads)
+    gaps = history.squares_to(history.nearest_two(centers)[1], centers.values, centers.norms)
+    return float((masses * gaps).min())
+
+
+def _move(chunk: VectorBlock, centers: Centers, masses: Floats, random: RandomState) -> bool:
+    """Make the moves that pay on the chunk and the past together, each centre standing for its own past."""
+    everyone = np.arange(chunk.n_rows)
+    rows = stacked([centers.values[masses > 0], chunk.extract(everyone)])
+    weights = np.concatenate([masses[masses > 0], chunk.weights_of(everyone)])
+    both, moved = VectorBlock.of(rows, weights=weights, spherical=chunk.spherical, threads=chunk.threads), False
+    for _ in range(len(centers).bit_length() + 2):
+        survey = Survey(both, centers, *both.nearest_two(centers), random)
+        removed, split = survey.sure_pairs(survey.removal_costs, _MARGIN)
+        if not split.size:
+            break
+        survey.apply(centers, removed, split)
+        moved = True
+    if moved:
+        masses[:] = 0
+        centers.absorb(both.totals_by(both.nearest(centers), len(centers)), masses)
+    return moved

@@ -1,0 +1,105 @@
+"""Cluster for one k after another, growing each solution from the last, and score each."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import RandomState
+
+from kmeanspp.algorithms.lloyd import lloyd, total_cost
+from kmeanspp.algorithms.moves import Splits
+from kmeanspp.algorithms.refine import search
+from kmeanspp.algorithms.silhouette import Silhouettes
+from kmeanspp.arrays import Floats, generator_from
+from kmeanspp.blocks.centers import Centers
+from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.monitor import Monitor
+
+_SCORED_ROWS = 2000
+_VALLEY_ROWS = 8000
+_EDGE = 0.25
+
+
+@dataclass(frozen=True)
+class Solution:
+    k: int
+    centers: Floats
+    cost: float
+    silhouette: float
+    calinski_harabasz: float
+    crowding: float  # Rows per unit of distance at the borders, over the same inside. Low where clusters stand apart.
+
+
+class Sweep:
+    """Solutions for rising k."""
+
+    def __init__(self, block: VectorBlock, random: RandomState) -> None:
+        self._block, self._random = block, random
+        chosen = generator_from(random).choice(block.n_rows, min(block.n_rows, _VALLEY_ROWS), replace=False)
+        self._probe, self._scored = block.subset(chosen), chosen[:_SCORED_ROWS]
+        self._silhouettes = Silhouettes(block.subset(self._scored))
+        self._centers = block.centers_at(block.take(chosen[:1]))
+        lloyd(block, self._centers, 2, 0)
+        self._total = total_cost(block, self._centers)
+
+    def solve(self, k_values: Iterable[int], monitor: Monitor, careful: bool = True) -> list[Solution]:
+        """A solution for each k, in rising order. If the distinct rows run out, the last has as many clusters."""
+        solutions = []
+        for k in k_values:
+            count = len(self._centers)
+            while len(self._centers) < k and self._grow(k):
+                pass
+            if careful and len(self._centers) > count:
+                search(self._block, self._centers, 20, 1e-3, self._random, patience=3 if k <= 12 else 1)
+            if len(self._centers) > count or count == k:
+                solutions.append(self._score(self._centers))
+            monitor.advance("Choosing k", k, None)
+        return solutions or [self._score(self._centers)]
+
+    def scout(self, k_values: Iterable[int], monitor: Monitor) -> list[Solution]:
+        """Rough solutions, after which `solve` goes on from where it was."""
+        centers = self._centers
+        solutions = self.solve([k for k in k_values if k >= len(centers)], monitor, careful=False)
+        self._centers = centers
+        return solutions
+
+    def _grow(self, k: int) -> bool:
+        block, count = self._block, len(self._centers)
+        cost, labels = total_cost(block, self._centers), block.nearest(self._centers)
+        splits = Splits(block, labels, count, self._random)
+        chosen = splits.best(min(k - count, 1 + count // 8))
+        if not chosen.size:
+            return False
+        positions = np.vstack([self._centers.values, splits.halves[chosen, 1]])
+        positions[chosen] = splits.halves[chosen, 0]
+        centers = self._centers = block.centers_at(positions)
+        lloyd(block, centers, 50, 1e-4 * len(centers), about_cost=cost)
+        return True
+
+    def _score(self, centers: Centers) -> Solution:
+        block, k = self._block, len(centers)
+        cost, labels = total_cost(block, centers), block.nearest(centers)
+        if k == 1 or k == block.n_rows:
+            return Solution(k, centers.values.copy(), cost, np.nan, np.nan, np.nan)
+        separation = (self._total - cost) * (block.n_rows - k) / (cost * (k - 1)) if cost else np.inf
+        silhouette = self._silhouettes.mean(labels[self._scored], k)
+        return Solution(k, centers.values.copy(), cost, silhouette, separation, self._crowding(centers))
+
+    def _crowding(self, centers: Centers) -> float:
+        probe, values = self._probe, centers.values
+        nearest, next_nearest = probe.nearest_two(centers)
+        own, other = (probe.squares_to(labels, values, centers.norms) for labels in (nearest, next_nearest))
+        weights = probe.weights_of(np.arange(probe.n_rows))
+        # A row has pulled its own centre towards it. Left in, that would give noise in many columns a false gap.
+        own /= (1 - np.minimum(weights / self._block.cluster_weights(centers)[nearest], 0.5)) ** 2
+        low, high = np.minimum(nearest, next_nearest), np.maximum(nearest, next_nearest)
+        pairs, pair_of_row = np.unique(low.astype(np.int64) * len(values) + high, return_inverse=True)
+        firsts, seconds = np.divmod(pairs, len(values))
+        gaps = VectorBlock.of(values).subset(firsts).squares_to(seconds.astype(np.int32), values, centers.norms)
+        depths = (other - own) / np.maximum(gaps[pair_of_row], 1e-300)  # 0 at the border, and 1 abreast of the centre.
+        insides = np.bincount(2 * pair_of_row + (nearest == low), weights * (abs(depths - 1) < 0.5), 2 * len(pairs))
+        # A border counts as a gap only if it is emptier than both sides, or a long tail would pass for one.
+        expected = 2 * _EDGE * insides.reshape(-1, 2).min(axis=1).sum()
+        lopsided = 2 * _EDGE * insides.sum() / 2
+        at_borders = weights[depths < _EDGE].sum()
+        return float((at_borders + weights.mean() / 2) / (max(expected, lopsided / 8) + weights.mean() / 2))

@@ -1,0 +1,65 @@
+"""Split many clusters of a block in two."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.random import RandomState
+
+from kmeanspp.arrays import Floats, Indices, Labels
+from kmeanspp.blocks.centers import norms_of
+from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.kernels.halving import COST, FINDINGS_SIZE, SIZE, UNIFORMS, WEIGHT, Rules, descend_tree, halve_clusters
+from kmeanspp.threads import over_ranges
+
+
+@dataclass(frozen=True)
+class Halves:
+    """For each cluster, two of everything. A cluster that was not split has a half of size 0."""
+
+    centers: Floats
+    sizes: Floats
+    weights: Floats
+    costs: Floats
+
+
+def halve(
+    block: VectorBlock, order: Indices, spans: Indices, random: RandomState, plusplus: bool, max_iter: int, tol: float
+) -> Halves:
+    """Run 2-means on each span of `order`, which lists rows, and rearrange the span so that its first half is first."""
+    count, width, sizes = len(spans), block.n_features, spans[:, 1] - spans[:, 0]
+    centers, findings = np.zeros((count, 2, width)), np.zeros((count, FINDINGS_SIZE))
+    rules = Rules(
+        plusplus, int(max_iter), float(tol), block.dtype == np.float32 and not block.spherical, block.spherical
+    )
+    uniforms = random.random_sample((count, UNIFORMS))
+    run = partial(halve_clusters, block.rows, block.weights, order, spans, uniforms, rules, centers, findings)
+
+    def task(start: int, stop: int) -> None:
+        longest = max(sizes[start:stop].tolist())
+        run(np.empty((3, longest)), np.empty(longest, np.intp), np.zeros((2, width)), start, stop)
+
+    work = (sum(sizes.tolist()) * block.storage.row_time + count * width) * (5 + min(max_iter, 10))
+    over_ranges(task, count, work, block.threads)
+    return Halves(centers, *(findings[:, field : field + 2] for field in (SIZE, WEIGHT, COST)))
+
+
+def descend(block: VectorBlock, halves: Floats, children: Indices) -> Labels:
+    """Follow each row down a tree: `halves` holds each split's two centres, and `children` a later split or ~label."""
+    block.storage.check()
+    splits = np.arange(len(children)) // 2
+    if (
+        halves.shape != (len(children), block.n_features)
+        or ((children >= 0) & ((children <= splits) | (2 * children + 1 >= len(children)))).any()
+        or len(children) % 2
+    ):
+        raise ValueError("The model's tree is damaged. Fit it again.")
+    labels = np.zeros(block.n_rows, np.int32)
+    if len(children):
+        halves, children = np.require(halves, np.float64, ["C", "W"]), np.require(children, np.intp, ["C", "W"])
+        task = partial(descend_tree, block.rows, halves, norms_of(halves, block.threads), children, labels)
+        over_ranges(
+            task, block.n_rows, block.n_rows * block.storage.row_time * 2 * len(children).bit_length(), block.threads
+        )
+        labels[block.blank_rows()] = 0
+    return labels

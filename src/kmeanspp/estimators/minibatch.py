@@ -1,0 +1,236 @@
+"""MiniBatchKMeans."""
+
+import math
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.random import RandomState
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+
+from kmeanspp.algorithms.lloyd import lloyd, total_cost
+from kmeanspp.algorithms.minibatch import Plan, default_batch_size, default_rows_to_see, minibatch
+from kmeanspp.algorithms.refine import refine, search
+from kmeanspp.algorithms.streaming import absorb_chunk
+from kmeanspp.arrays import generator_from
+from kmeanspp.blocks.centers import Centers
+from kmeanspp.estimators.base import AUTO, NON_NEGATIVE, POSITIVE_INTEGER, SeededModel
+from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix
+from kmeanspp.monitor import QUIET, Monitor
+from kmeanspp.threads import thread_count
+
+_DEFAULT_PATIENCE = 10
+_CHEAP_SEARCH = 20_000  # Values in all the centres, up to which the seeds are worth improving on their sample.
+
+
+class MiniBatchKMeans(SeededModel):
+    """Mini-batch k-means: each step moves the centres towards a small batch of rows.
+
+    A drop-in for `sklearn.cluster.MiniBatchKMeans`. Choose it for large k, or to learn from a stream with `partial_fit`.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "k-means||", "random"}, array-like or callable, default="k-means++"
+        As in `KMeans`, on a sample of `init_size` rows.
+    max_iter : int or "auto", default="auto"
+        The most passes over the rows. "auto" is about five, fewer when there are thousands of rows for each cluster.
+    batch_size : int or "auto", default="auto"
+        Rows in a step. "auto" grows with the clusters and the rows, from 1024.
+    verbose : int, default=0
+    compute_labels : bool, default=True
+        End with a pass over all the rows, for `labels_` and an exact `inertia_`.
+    random_state : int, RandomState or None, default=None
+    tol : float, default=0.0
+        If positive, stop when a step's total squared shift is at most `tol` times the cost per row.
+    max_no_improvement : int or None, default=10
+        Stop after this many steps without a new low in the smoothed cost. With ``max_iter="auto"``, whose short
+        schedule must run to its end, the default of 10 is not applied.
+    init_size : int or None, default=None
+        Rows to seed from. None is three times `batch_size`, or 3072, and at least three for each cluster.
+    n_init : int or "auto", default="auto"
+        How many starts to compare on that sample. "auto" is 3 for "random" or a callable, and otherwise 1.
+    reassignment_ratio : float, default=0.01
+        0 stops centres from moving to where a split gains more than their removal costs. All other values allow it.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    n_jobs : int or None, default=None
+    progress : bool, default=False
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre. After `partial_fit`, those of the last chunk.
+    inertia_ : float
+        The cost of those labels, or an estimate from the last batch without `compute_labels`.
+    n_iter_ : int
+        Passes over the rows, rounded up.
+    n_steps_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> from kmeanspp import MiniBatchKMeans
+    >>> model = MiniBatchKMeans(2, random_state=0)
+    >>> for chunk in [[0], [2]], [[100], [102]]:
+    ...     model = model.partial_fit(chunk)
+    >>> sorted(model.cluster_centers_.tolist())
+    [[1.0], [101.0]]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SeededModel._parameter_constraints,
+        "max_iter": [POSITIVE_INTEGER, AUTO],
+        "batch_size": [POSITIVE_INTEGER, AUTO],
+        "compute_labels": ["boolean"],
+        "max_no_improvement": [Interval(Integral, 0, None, closed="left"), None],
+        "init_size": [POSITIVE_INTEGER, None],
+        "reassignment_ratio": [NON_NEGATIVE],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        max_iter: int | str = "auto",
+        batch_size: int | str = "auto",
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = _DEFAULT_PATIENCE,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+        metric: str = "euclidean",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+        self.metric = metric
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters. The arguments are those of `KMeans.fit`."""
+        training = self._training(X, sample_weight)
+        data, random = training.data, check_random_state(self.random_state)
+        check_enough_rows(training.everything.n_rows, self.n_clusters)
+        plan = self._plan(data.n_rows)
+        with Monitor(self.verbose, self.progress) as monitor:
+            centers = self._seed(training, random, monitor)
+            outcome = minibatch(data, centers, plan, random, monitor)
+            centers = data.centers_at(centers.values)
+            if self.compute_labels:
+                # Batches can miss a few far rows that are worth a centre. The last pass shows that as a surprise.
+                if plan.moves and total_cost(data, centers) > 1.25 * outcome.cost + outcome.least_removal_cost:
+                    refine(data, centers, 20, 1e-2, random, monitor)
+                self._keep(training, centers, numbered=isinstance(self.init, str))
+            else:
+                vars(self).pop("labels_", None)
+                self.cluster_centers_, self.inertia_ = centers.export(data.dtype), training.inertia(outcome.cost)
+        masses = data.cluster_weights(centers) if self.compute_labels else outcome.masses
+        self._masses, self._means = masses[np.argsort(centers.ranks)] * training.weight_unit, None
+        self._least_removal_cost, self._random_state = 0.0, None
+        self.n_steps_, self.n_iter_ = outcome.n_steps, math.ceil(outcome.n_steps * plan.batch_size / data.n_rows)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk, of any size. Each centre is the running mean of the rows that it has been given.
+
+        Chunks may come in any order: when one shows a new group, the centre that is cheapest to lose moves there.
+        """
+        started = hasattr(self, "cluster_centers_")
+        if not started:
+            self._validate_params()
+        if np.shape(X)[:1] == (0,):
+            return self
+        X = self._check_fitted_input(X) if started else check_matrix(X, self)
+        training = Training.of(X, sample_weight, self.metric, thread_count(self.n_jobs), to_fit=False)
+        if training.is_empty:
+            return self
+        random = self._random_state = getattr(self, "_random_state", None) or check_random_state(self.random_state)
+        if started:
+            dtype, means = self.cluster_centers_.dtype, getattr(self, "_means", None)
+            current = means is not None and np.array_equal(means.astype(dtype), self.cluster_centers_)
+            positions = means if current else self.cluster_centers_
+        else:
+            dtype, positions = training.data.dtype, self._seed(training, random, QUIET).values
+        centers = Centers(positions, spherical=self.metric == "cosine", threads=training.data.threads)
+        masses = getattr(self, "_masses", np.zeros(len(centers))) / training.weight_unit
+        if masses.shape != (len(centers),):
+            raise ValueError("cluster_centers_ no longer has as many centers as were fitted. Call fit again.")
+        moves = self.reassignment_ratio > 0 or (isinstance(self.init, str) and not masses.all())
+        least = getattr(self, "_least_removal_cost", 0.0) / training.weight_unit
+        least = absorb_chunk(training.data, centers, masses, least, moves, random)
+        self._masses, self._least_removal_cost = masses * training.weight_unit, least * training.weight_unit
+        # A float32 mean would stop moving once a row's pull fell below its precision.
+        self._means = centers.values if dtype == np.float32 else None
+        self.cluster_centers_, self.n_steps_ = (
+            centers.values.astype(dtype, copy=False),
+            getattr(self, "n_steps_", 0) + 1,
+        )
+        if self.compute_labels:
+            stored = Centers(self.cluster_centers_, spherical=centers.spherical, threads=centers.threads)
+            self.inertia_ = training.inertia(total_cost(training.data, stored))
+            self.labels_ = training.labels(stored, self.cluster_centers_)
+        return self
+
+    def _plan(self, n_rows: int) -> Plan:
+        size = default_batch_size(n_rows, self.n_clusters) if isinstance(self.batch_size, str) else self.batch_size
+        size, patience = int(min(size, n_rows)), self.max_no_improvement
+        if isinstance(self.max_iter, str):
+            rows_to_see = default_rows_to_see(n_rows, self.n_clusters)
+            patience = None if patience == _DEFAULT_PATIENCE else patience
+        else:
+            rows_to_see = int(self.max_iter) * n_rows
+        return Plan(size, max(rows_to_see // size, 1), self.tol, patience, self.reassignment_ratio > 0)
+
+    def _seed(self, training: Training, random: RandomState, monitor: Monitor) -> Centers:
+        """The best of the starts on a sample, as centres in full precision."""
+        data, count = training.data, self.n_clusters
+        size = self.init_size or 3 * (1024 if isinstance(self.batch_size, str) else self.batch_size)
+        if self.init_size and size < count:
+            message = f"init_size={size} should be larger than n_clusters={count}."
+            warnings.warn(f"{message} Setting it to min(3*n_clusters, n_samples)", RuntimeWarning, stacklevel=3)
+        self._init_size = min(
+            size
+            if self.init_size and size >= count
+            else max(size, 3 * count)
+            if isinstance(self.batch_size, str) or size < count
+            else size,
+            data.n_rows,
+        )
+        self._n_init = self._count_starts(unguided=3)
+        chosen = np.sort(generator_from(random).choice(data.n_rows, self._init_size, replace=False))
+        sample, least = data.load(chosen), math.inf
+        rows = training.X[training.caller_rows(chosen)] if callable(self.init) else None
+        for _ in range(self._n_init):
+            centers = self._start(self.init, rows, sample, count, random, monitor)
+            if (cost := total_cost(sample, centers) if self._n_init > 1 else 0) < least:
+                least, best = cost, centers
+        guided = isinstance(self.init, str) and self.init != "random" and self.reassignment_ratio > 0
+        if (
+            guided
+            and isinstance(self.max_iter, str)
+            and best.values.size <= _CHEAP_SEARCH
+            and sample.n_rows >= 5 * count
+        ):
+            lloyd(sample, best, 20, 1e-2)
+            search(sample, best, 20, 1e-3, random)
+        return Centers(best.values, spherical=data.spherical, threads=data.threads)
