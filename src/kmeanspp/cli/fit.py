@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kmeanspp.atomic import atomic_write
 from kmeanspp.cli import terminal
-from kmeanspp.cli.methods import Method, build_estimator, compare_k, note_choice
+from kmeanspp.cli.choosing import compare_k, note_choice
+from kmeanspp.cli.methods import Method, build_estimator
 from kmeanspp.cli.startup import import_scikit_learn
 from kmeanspp.files.messages import InputError, Notes, listed
 from kmeanspp.files.reading import read_tables
@@ -22,6 +23,9 @@ from kmeanspp.prepare.selection import Prepared, Wishes, prepare
 from kmeanspp.prepare.source import Source
 from kmeanspp.report.outcome import Outcome
 from kmeanspp.report.profiles import Profiles, profile
+
+if TYPE_CHECKING:
+    from kmeanspp.algorithms.choosing import KChoice
 
 _ROWS_WORTH_A_BAR = 20_000
 
@@ -83,7 +87,7 @@ def _reading(request: FitRequest) -> ReadOptions:
     return replace(request.reading, baskets=False) if names_columns else request.reading
 
 
-def _cluster(request: FitRequest, source: Source, prepared: Prepared) -> tuple[Outcome, Any]:
+def _cluster(request: FitRequest, source: Source, prepared: Prepared) -> tuple[Outcome, "KChoice | None"]:
     """The outcome, and the comparison of k if one was needed."""
     method, rows, choice = request.method, prepared.rows, None
     with warnings.catch_warnings(record=True) as caught:
@@ -116,7 +120,7 @@ def _model(request: FitRequest, source: Source, prepared: Prepared, estimator: A
     return Model(preparation, estimator, table.cells.columns, dict(source.marks), from_baskets, reading)
 
 
-def _write(request: FitRequest, outcome: Outcome, profiles: Profiles | None, choice: Any) -> None:
+def _write(request: FitRequest, outcome: Outcome, profiles: Profiles | None, choice: "KChoice | None") -> None:
     source, labelling = outcome.source, outcome.labelling
     if request.output is not None:
         with terminal.working("Writing", visible=request.output != STANDARD_STREAM):

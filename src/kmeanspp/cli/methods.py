@@ -17,7 +17,6 @@ from kmeanspp.prepare.columns import Role
 from kmeanspp.prepare.measures import Measures
 from kmeanspp.prepare.selection import Prepared, named_columns
 from kmeanspp.prepare.source import Source
-from kmeanspp.prepare.texts import Sets, Weighted
 
 _ESTIMATORS = {
     "kmeans": "KMeans",
@@ -27,8 +26,6 @@ _ESTIMATORS = {
     "jaccard": "JaccardKMeans",
 }
 _SPLITS = {"cost": "biggest_inertia", "size": "largest_cluster"}
-# k is chosen on a sample, which holds about this many numbers or this many texts.
-_CHOICE_CELLS, _CHOICE_TEXTS = 2_000_000, 5000
 
 
 @dataclass(frozen=True)
@@ -156,43 +153,3 @@ def _find_rows(ids: list[str], name: str, source: Source, prepared: Prepared) ->
     if lacking := [seed for seed in ids if seed not in found[best]]:
         raise InputError(f"{name} lists {quoted(lacking[0])}, which is no {best} in {source.table.name}. Correct it.")
     return best, [found[best][seed] for seed in ids]
-
-
-def compare_k(method: Method, prepared: Prepared, in_use: int | None = None) -> Any:
-    """What `choose_k` finds on a sample, or None if there are too few rows to compare. The range covers `in_use`."""
-    data, weights = prepared.rows.data, prepared.weights
-    rows = np.arange(int(prepared.rows.usable.sum())) if weights is None else np.flatnonzero(weights)
-    if len(rows) < 4:
-        return None
-    most = (
-        _CHOICE_TEXTS if prepared.rows.tokens is not None else max(_CHOICE_TEXTS, _CHOICE_CELLS // (data.shape[1] + 20))
-    )
-    if len(rows) > most:
-        rows = np.sort(np.random.default_rng(method.seed).choice(rows, most, replace=False))
-    if isinstance(prepared.preparation, Sets):
-        tokens = [data[row] for row in rows]
-        sample = Weighted.learn(prepared.preparation, tokens).vectors(tokens)
-    else:
-        sample = data[rows]
-    settings: dict[str, Any] = {
-        "sample_weight": None if weights is None else weights[rows],
-        "metric": "euclidean" if prepared.metric == "euclidean" else "cosine",
-        "random_state": method.seed,
-        "n_jobs": method.n_jobs,
-    }
-    choice = kmeanspp.choose_k(sample, **settings)
-    if in_use is None or in_use <= max(choice.k_values) or 2 * in_use > len(rows):
-        return choice
-    further = np.linspace(max(choice.k_values), 1.25 * in_use, 6).astype(int)
-    return kmeanspp.choose_k(sample, sorted({*choice.k_values, *further, in_use}), **settings)
-
-
-def note_choice(choice: Any, prepared: Prepared, notes: Notes) -> int:
-    """Say which k was chosen and why, and return it."""
-    if choice is None:
-        notes.add("Made one cluster, as there are too few rows to choose k.", "-k")
-        return 1
-    basis = ", by k-means on TF-IDF weights" if prepared.metric == "jaccard" else ""
-    others = f" Next best: {listed(choice.runners_up)}." if choice.runners_up else ""
-    notes.add(f"Chose k = {choice.k}{basis}. {choice.reason}{others}", "-k")
-    return int(choice.k)

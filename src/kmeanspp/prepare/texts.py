@@ -122,27 +122,17 @@ class Weighted(Preparation):
 
     @classmethod
     def learn(cls, sets: Sets, tokens: Tokens) -> "Weighted":
-        counts, vocabulary = count_tokens(tokens)
-        frequency = np.bincount(counts.indices, minlength=len(vocabulary))
-        commonest = np.sort(np.argsort(-frequency, kind="stable")[:_MAX_VOCABULARY])
-        idf = np.log((1 + len(tokens)) / (1 + frequency[commonest])) + 1
-        return cls(sets.columns, sets, [vocabulary[at] for at in commonest], idf)
+        return cls(sets.columns, sets, *_learn_idf(tokens))
 
     def encode(self, source: Source, names: list[str]) -> Rows:
         return self.encode_rows(source, self.sets.encode(source, names))
 
     def encode_rows(self, source: Source, rows: Rows) -> Rows:
-        vectors = self.vectors(rows.data)
+        vectors = _weigh(rows.data, self.vocabulary, self.idf)
         known = np.diff(vectors.indptr) > 0
         note_unlabelled(source, rows.spread_out(known, True), f"having no {self.noun} that the model knows")
         tokens = [row for row, kept in zip(rows.data, known, strict=True) if kept]
         return Rows(vectors[known], rows.spread_out(known, False), tokens=tokens)
-
-    def vectors(self, tokens: Tokens) -> Any:
-        vectors, _ = count_tokens(tokens, self.vocabulary)
-        vectors.data = (1 + np.log(vectors.data)) * self.idf[vectors.indices]
-        vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(vectors.indptr))
-        return vectors
 
     def centers(self, estimator: Any) -> list[list[Any]]:
         """The tokens that weigh most in each centre, beyond their weight in the others."""
@@ -159,6 +149,25 @@ class Weighted(Preparation):
         row_of = np.repeat(np.arange(len(labels)), np.diff(data.indptr))
         dots = np.bincount(row_of, data.data * centers[labels[row_of], data.indices], len(labels))
         return np.asarray(np.maximum(1 - dots / np.maximum(np.linalg.norm(centers, axis=1), 1e-300)[labels], 0))
+
+
+def tf_idf(tokens: Tokens) -> Any:
+    """Rows as sparse unit vectors, with weights learnt from these rows alone."""
+    return _weigh(tokens, *_learn_idf(tokens))
+
+
+def _learn_idf(tokens: Tokens) -> tuple[list[str], np.ndarray]:
+    counts, vocabulary = count_tokens(tokens)
+    frequency = np.bincount(counts.indices, minlength=len(vocabulary))
+    commonest = np.sort(np.argsort(-frequency, kind="stable")[:_MAX_VOCABULARY])
+    return [vocabulary[at] for at in commonest], np.log((1 + len(tokens)) / (1 + frequency[commonest])) + 1
+
+
+def _weigh(tokens: Tokens, vocabulary: list[str], idf: np.ndarray) -> Any:
+    vectors, _ = count_tokens(tokens, vocabulary)
+    vectors.data = (1 + np.log(vectors.data)) * idf[vectors.indices]
+    vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(vectors.indptr))
+    return vectors
 
 
 def count_tokens(tokens: Tokens, vocabulary: list[str] | None = None) -> tuple[Any, list[str]]:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
 
+from kmeanspp.algorithms.choosing import KChoice
 from kmeanspp.files.messages import listed, printable, shortened
 from kmeanspp.files.table import as_text
 from kmeanspp.prepare.columns import Role
@@ -31,7 +31,7 @@ class Examples:
     """Each row's number in its file, and its cells."""
 
 
-def render_page(outcome: Outcome, profiles: Profiles, choice: Any, command: str) -> str:
+def render_page(outcome: Outcome, profiles: Profiles, choice: KChoice | None, command: str) -> str:
     """The page. `choice` is the result of `choose_k`, or None if there was no other k to try."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

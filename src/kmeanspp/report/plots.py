@@ -15,9 +15,10 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy import sparse
 from sklearn.decomposition import PCA
 
+from kmeanspp.algorithms.choosing import KChoice
 from kmeanspp.files.messages import shortened
 from kmeanspp.prepare.measures import Measures, Places
-from kmeanspp.prepare.texts import Weighted
+from kmeanspp.prepare.texts import tf_idf
 from kmeanspp.report.outcome import Outcome
 from kmeanspp.report.profiles import cluster_means, format_number
 
@@ -148,7 +149,7 @@ def _plane(outcome: Outcome, rows: np.ndarray) -> _Plane:
         caption = "Each small dot is a row, at a random height."
         return _Plane(points, centers, (names[0], ""), caption, (preparation.floors[0], 0.0))
     if isinstance(data, list):
-        data = Weighted.learn(preparation, data).vectors(data)  # type: ignore[arg-type]
+        data = tf_idf(data)
     if sparse.issparse(data):
         return _plane_of_sets(data, outcome.labels[rows], outcome.n_clusters)
     centers = outcome.model.estimator.cluster_centers_
@@ -193,9 +194,9 @@ def _plane_of_sets(vectors: Any, labels: np.ndarray, n_clusters: int) -> _Plane:
     return _Plane(points, centers, ("", ""), caption, has_units=False)
 
 
-def draw_curves(choice: Any, n_clusters: int) -> str:
+def draw_curves(choice: KChoice, n_clusters: int) -> str:
     """The cost and the silhouette for each k tried, with the k in use and the alternatives marked."""
-    k_values = np.asarray(choice.k_values)
+    k_values = choice.k_values
     others = np.isin(k_values, [choice.k, *choice.runners_up]) & (k_values != n_clusters)
     curves = {"Cost: lower is tighter": choice.inertia, "Silhouette: higher is more distinct": choice.silhouette}
     with _figure(9, 3) as figure:

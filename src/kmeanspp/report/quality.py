@@ -67,7 +67,7 @@ def assess(outcome: Outcome, *, looks_like_noise: bool) -> Quality:
     if outcome.prepared.rows.tokens is not None:
         if silhouette < 0.2:
             on_distinct = _ABOUT_SETS.format(noun=outcome.prepared.preparation.noun)
-    elif looks_like_noise:
+    elif looks_like_noise and distinct != _DISTINCTNESS[0][1]:
         headline = f"The data shows no natural clusters. These {k:,} are {stable} segments of it."
         on_distinct = _DISTINCTNESS[-1][2]
     return Quality(headline, f"{on_distinct} {on_stable}", silhouette, agreement, recovery, refit_rows)
