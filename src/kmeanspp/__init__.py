@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kmeanspp.estimators.bisecting import BisectingKMeans as BisectingKMeans
+    from kmeanspp.estimators.canopy import Canopy as Canopy
+    from kmeanspp.estimators.canopy import CanopyKMeans as CanopyKMeans
     from kmeanspp.estimators.choosing import choose_k as choose_k
     from kmeanspp.estimators.functions import k_means as k_means
     from kmeanspp.estimators.functions import kmeans_parallel as kmeans_parallel
@@ -24,6 +26,8 @@ _HOMES = {
     "BisectingKMeans": "bisecting",
     "kmeans_parallel": "functions",
     "choose_k": "choosing",
+    "Canopy": "canopy",
+    "CanopyKMeans": "canopy",
     "k_means": "functions",
     "kmeans_plusplus": "functions",
     "load": "saving",

@@ -3,7 +3,6 @@
 Neither sign is enough alone. A uniform square has a sharp bend at k=4, and real groups stay apart at several k.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 20_000
 _FIRST_RANGE, _WIDEST_RANGE, _ELBOW_RANGE = 20, 256, 10
-_APART, _NO_GAPS = 0.6, 0.75  # Crowding at the borders, as a share of what it is in noise.
+_APART, _NO_GAPS = 0.62, 0.7  # Crowding at the borders, as a share of what it is in noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +101,8 @@ def sweep(block: VectorBlock, k_values: Sequence[int] | None, random: RandomStat
     strides = [int(top * 1.25**power) for power in range(13)]
     scouted = growth.scout([k for k in strides if k <= min(_WIDEST_RANGE, block.n_rows // 10)], monitor)
     bar = max((s.silhouette for s in solutions[top // 2 : top - 2]), default=1.0) + 0.01
-    if promising := [s for s in scouted if s.silhouette > bar and s.crowding < _APART * _crowding_in_noise(s.k, 1)]:
+    apart = zip(scouted, _crowding(scouted, np.append(_slopes(scouted), 2)) < _APART, strict=True)
+    if promising := [s for s, is_apart in apart if is_apart and s.silhouette > bar]:
         best = max(promising, key=lambda solution: solution.silhouette)
         solutions += growth.solve(range(top + 2, int(best.k * 1.3) + 2), monitor)
     return solutions
@@ -110,17 +110,14 @@ def sweep(block: VectorBlock, k_values: Sequence[int] | None, random: RandomStat
 
 def judge(solutions: list[Solution], k_values: Sequence[int] | None, n_rows: int, cost_scale: float) -> KChoice:
     ks, costs = np.array([s.k for s in solutions]), np.array([s.cost for s in solutions])
-    # How steeply the cost falls, on logarithmic axes. In noise that is steady, at 2 over the number of dimensions.
-    slopes = -np.diff(np.log(costs + 1e-12 * costs[0] + 1e-300)) / np.diff(np.log(ks))
+    slopes = _slopes(solutions)
     before, after = np.append(0, slopes), np.append(slopes, 0 if costs[-1] == 0 else np.inf)
     bends = before / np.maximum(after, 1e-3)
-    crowding = np.array(
-        [s.crowding / _crowding_in_noise(s.k, slope) for s, slope in zip(solutions, after, strict=True)]
-    )
+    crowding = _crowding(solutions, after)
     offered = np.isin(ks, k_values) if k_values else (np.arange(len(ks)) < len(ks) - 1) | (costs == 0)
     offered[-1] |= not offered.any()  # Every k asked for exceeds the distinct rows.
-    # Chance alone bends the curve more when clusters have few rows.
-    clear = offered & (crowding < _APART) & (bends > 1.25 + 4 * np.sqrt(ks / n_rows))
+    bends /= 1.25 + 4 * np.sqrt(ks / n_rows)  # What chance alone can give, which is more when clusters have few rows.
+    clear = offered & (crowding < _APART) & (bends > 1)
     verdict: Literal["clear", "elbow", "none"]
     if clear.any():
         k, verdict = int(ks[np.where(clear, bends, 0).argmax()]), "clear"
@@ -132,17 +129,25 @@ def judge(solutions: list[Solution], k_values: Sequence[int] | None, n_rows: int
             "No k stands out" if verdict == "elbow" else "No k stands out, and the data shows no separate clusters"
         )
         reason = f"{finding}, so {k} is the elbow, where more clusters begin to gain less."
-    merits = np.where(offered & (ks != k) & (ks > 1), bends / np.sqrt(np.fmin(crowding, 9) + 0.25), 0)
+    merits = np.where(offered & (ks != k) & (ks > 1), bends / (np.fmin(crowding, 9) + 0.25), 0)
     merits[(ks > max(2 * k, _ELBOW_RANGE)) & ~clear] = 0
     runners_up = tuple(int(ks[place]) for place in np.argsort(-merits, kind="stable")[:3] if merits[place] > 0)
     scores = np.array([(s.cost * cost_scale, s.silhouette, s.calinski_harabasz) for s in solutions])[offered]
     return KChoice(k, verdict, reason, runners_up, ks[offered], *scores.T)
 
 
-def _crowding_in_noise(k: int, slope: float) -> float:
-    """A fit to uniform noise. Cells have more border as they gain neighbours, and fewest neighbours along a line."""
-    along_a_line = 1.45 < slope < math.inf
-    return 1 + (0.6 if along_a_line else 2.6) * (1 - 2 / k) ** 2
+def _slopes(solutions: list[Solution]) -> Floats:
+    """How steeply the cost falls, on logarithmic axes. In noise that is steady, at 2 over the number of dimensions."""
+    ks, costs = np.array([(s.k, s.cost) for s in solutions]).T
+    return -np.diff(np.log(costs + 1e-12 * costs[0] + 1e-300)) / np.diff(np.log(ks))
+
+
+def _crowding(solutions: list[Solution], slopes_after: Floats) -> Floats:
+    """Crowding as a share of that in uniform noise, where cells gain border with k, and gain least along a line."""
+    ks, crowding = np.array([(s.k, s.crowding) for s in solutions]).T
+    along_a_line = (slopes_after > 1.45) & np.isfinite(slopes_after)
+    shares: Floats = crowding / (1 + np.where(along_a_line, 0.5, 2.6) * (1 - 2 / ks) ** 2)
+    return shares
 
 
 def _elbow(ks: Indices, costs: Floats) -> int:

@@ -98,8 +98,6 @@ class Sweep:
         gaps = VectorBlock.of(values).subset(firsts).squares_to(seconds.astype(np.int32), values, centers.norms)
         depths = (other - own) / np.maximum(gaps[pair_of_row], 1e-300)  # 0 at the border, and 1 abreast of the centre.
         insides = np.bincount(2 * pair_of_row + (nearest == low), weights * (abs(depths - 1) < 0.5), 2 * len(pairs))
-        # A border counts as a gap only if it is emptier than both sides, or a long tail would pass for one.
-        expected = 2 * _EDGE * insides.reshape(-1, 2).min(axis=1).sum()
-        lopsided = 2 * _EDGE * insides.sum() / 2
-        at_borders = weights[depths < _EDGE].sum()
-        return float((at_borders + weights.mean() / 2) / (max(expected, lopsided / 8) + weights.mean() / 2))
+        # The two sides' geometric mean, since a long tail beside a dense mode is no gap.
+        inside = 2 * _EDGE * np.sqrt((insides + weights.mean() / 2).reshape(-1, 2).prod(axis=1)).sum()
+        return float((weights[depths < _EDGE].sum() + weights.mean() / 2) / (inside + weights.mean() / 2))
