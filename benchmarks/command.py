@@ -36,8 +36,8 @@ def seconds(arguments: list[object]) -> float:
     return time.perf_counter() - start
 
 
-def compare(title: str, path: Path, k: int, repeats: int, folder: Path) -> None:
-    ours = [*COMMAND, "fit", path, "-k", k, "-o", folder / "ours.csv"]
+def compare(title: str, path: Path, k: int, repeats: int, folder: Path, *, choose: bool = False) -> None:
+    ours = [*COMMAND, "fit", path, "-k", "auto" if choose else k, "-o", folder / "ours.csv"]
     theirs = [sys.executable, "-c", SCRIPT, path, k, folder / "theirs.csv"]
     seconds(ours)  # fills Numba's cache, as any first run does
     times = [(seconds(ours), seconds(theirs)) for _ in range(repeats)]
@@ -65,6 +65,7 @@ def main() -> None:
             compare(f"{options.rows:,} rows by 20, k=20", folder / "large.csv", 20, options.repeats, folder)
         if "small" in options.cases:
             compare("penguins, k=3", PENGUINS, 3, options.repeats, folder)
+            compare("penguins, choosing k", PENGUINS, 3, options.repeats, folder, choose=True)
     if "help" in options.cases:
         times = [seconds([*COMMAND, "fit", "--help"]) for _ in range(options.repeats)]
         print(f"--help: {statistics.median(times):.2f} s")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 from typer import Argument, Option
 
+from kmeanspp.cli.startup import import_libraries
 from kmeanspp.files.limits import MAX_CLUSTERS
 
 app = typer.Typer(
@@ -156,6 +157,7 @@ def fit(
     arguments = locals()
     if text is not None and (baskets or columns):
         raise typer.BadParameter("--text names the one column to use, so leave out --baskets and --columns")
+    import_libraries()
     from kmeanspp.cli.fit import FitRequest, run_fit
     from kmeanspp.cli.methods import Method
     from kmeanspp.files.table import ReadOptions
@@ -184,6 +186,7 @@ def predict(
     With neither -o nor --json, the labelled rows go to standard output as CSV.
     """
     arguments = locals()
+    import_libraries()
     from kmeanspp.cli.predict import run_predict
     from kmeanspp.files.table import ReadOptions
 

@@ -12,7 +12,6 @@ from kmeanspp.atomic import atomic_write
 from kmeanspp.cli import terminal
 from kmeanspp.cli.choosing import compare_k, note_choice
 from kmeanspp.cli.methods import Method, build_estimator
-from kmeanspp.cli.startup import import_scikit_learn
 from kmeanspp.files.messages import InputError, Notes, listed
 from kmeanspp.files.reading import read_tables
 from kmeanspp.files.sources import STANDARD_STREAM
@@ -93,7 +92,6 @@ def _cluster(request: FitRequest, source: Source, prepared: Prepared) -> tuple[O
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         with terminal.working("Choosing k" if method.needs_a_choice_of_k else "Starting"):
-            import_scikit_learn()
             estimator = build_estimator(method, source, prepared)
             if method.needs_a_choice_of_k:
                 choice = compare_k(method, prepared)
@@ -110,7 +108,9 @@ def _cluster(request: FitRequest, source: Source, prepared: Prepared) -> tuple[O
             f"Canopy found k = {model.n_clusters}, with thresholds {canopy.t1_:.4g} and {canopy.t2_:.4g}.",
             "--t1 and --t2",
         )
-    return Outcome(source, prepared, model, model.labelling(source, rows, estimator.labels_), method.seed), choice
+    # Canopy's own labels date from while its centres still moved, and a saved model could not repeat them.
+    labels = estimator.predict(rows.data) if method.canopy_only else estimator.labels_
+    return Outcome(source, prepared, model, model.labelling(source, rows, labels), method.seed), choice
 
 
 def _model(request: FitRequest, source: Source, prepared: Prepared, estimator: Any) -> Model:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from kmeanspp.cli import terminal
-from kmeanspp.cli.startup import import_scikit_learn
 from kmeanspp.estimators.saving import load
 from kmeanspp.files.messages import InputError, Notes, counted, listed
 from kmeanspp.files.reading import read_tables
@@ -31,7 +30,6 @@ def run_predict(
         check_format(output)
     notes = Notes()
     with terminal.working("Labelling"):
-        import_scikit_learn()
         model = _as_model(load(path), path)
         model.estimator.set_params(n_jobs=n_jobs)
         reading = _reading(model, files, reading, notes)

@@ -1,4 +1,4 @@
-"""Starting scikit-learn in a third of the usual time."""
+"""Importing scikit-learn and Numba in half the usual time."""
 
 import importlib
 import importlib.util
@@ -19,7 +19,9 @@ class _Deferred(ModuleType):
         return getattr(importlib.import_module(self.__name__), attribute)
 
 
-def import_scikit_learn() -> None:
+def import_libraries() -> None:
+    # Deeper in the call stack, Numba's import can straddle two of CPython's stack chunks and take twice as long.
+    importlib.import_module("numba")
     names = [name for name in _SELDOM_NEEDED if name not in sys.modules and importlib.util.find_spec(name)]
     sys.modules.update({name: _Deferred(name) for name in names})
     try:

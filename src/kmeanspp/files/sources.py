@@ -48,11 +48,13 @@ def to_utf8(data: bytes, name: str, encoding: str | None, notes: Notes) -> bytes
     used = encoding or chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=False)["encoding"]
     if used is None:
         raise InputError(f"{name} is not text, a workbook, Parquet or .npy. Save it as CSV, or give --encoding.")
+    if encoding is None and used == "ascii":
+        return data
     try:
         text = data.decode(used).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(f"{name}, line {line} is not {used} text. Name its encoding with --encoding.") from error
-    if encoding is None and text != data and not used.lower().startswith("utf"):
+    if encoding is None and not used.lower().startswith("utf"):
         notes.add(f"Read {name} as {used} text.", "--encoding")
     return text

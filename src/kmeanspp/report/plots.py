@@ -85,7 +85,7 @@ def draw_map(outcome: Outcome) -> Picture:
     plane, labels = _plane(outcome, rows), outcome.labels[rows]
     with _figure(9, 5.2) as figure:
         axes = figure.subplots()
-        size = float(np.clip(9000 / len(rows), 5, 30))
+        size = float(np.clip(9000 / len(rows), 8, 30))
         colours = [colour(label) for label in labels]
         axes.scatter(
             plane.points[:, 0],

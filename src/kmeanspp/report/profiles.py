@@ -70,8 +70,8 @@ def profile(outcome: Outcome) -> Profiles:
         return Profiles([f"Cluster {cluster}" for cluster in range(k)])
     medians = Medians.of(rows.values, outcome.labels, k)
     effects = _effects(rows.data, outcome.labels, k)
-    # A trait names a cluster only if the medians that stand beside the name do not say the opposite.
-    traits = np.where(effects * (medians.by_cluster - medians.overall) >= 0, effects, 0)
+    # A name stands beside the medians: a trait counts half if they do not show it, and not at all if they deny it.
+    traits = effects * (1 + np.sign(np.nan_to_num(effects * (medians.by_cluster - medians.overall)))) / 2
     return Profiles(_names(medians.columns, traits), medians, effects)
 
 
@@ -127,7 +127,7 @@ def _place_name(latitude: float, longitude: float) -> str:
 
 def _profile_sets(outcome: Outcome, tokens: Tokens) -> Profiles:
     """Each cluster's leading tokens, with how common they are in it and overall."""
-    leading_tokens = outcome.model.centers()
+    leading_tokens = [sorted(leading, key=_says_little) for leading in outcome.model.centers()]
     vocabulary = sorted({token for leading in leading_tokens for token in leading})
     holds = count_tokens(tokens, vocabulary)[0].sign()
     overall, shares = holds.mean(axis=0), cluster_means(holds, outcome.labels, outcome.n_clusters).todok()
@@ -136,14 +136,12 @@ def _profile_sets(outcome: Outcome, tokens: Tokens) -> Profiles:
         [Token(token, column[token], shares[cluster, column[token]], overall[column[token]]) for token in leading]
         for cluster, leading in enumerate(leading_tokens)
     ]
-    names = [_name_from_tokens(leading) for leading in leading_tokens]
+    names = [", ".join(shortened(token, 30) for token in leading[:3]) or "Mixed" for leading in leading_tokens]
     return Profiles(names, tokens=found, token_shares=shares.tocsr())
 
 
-def _name_from_tokens(tokens: Sequence[str]) -> str:
-    """The first three, passing over bare numbers and letters while there are words."""
-    telling = sorted(tokens, key=lambda token: token.isdigit() or len(token.encode()) == 1)
-    return ", ".join(shortened(token, 30) for token in telling[:3]) or "Mixed"
+def _says_little(token: str) -> bool:
+    return token.isdigit() or len(token.encode()) == 1
 
 
 def format_number(value: float) -> str:
