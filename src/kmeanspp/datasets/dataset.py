@@ -29,6 +29,9 @@ class Dataset(Protocol):
     def load(self, chosen: Indices) -> VectorBlock:
         """At least one of the rows, with their weights, in memory."""
 
+    def block_of(self, rows: Any, weights: Floats) -> VectorBlock:
+        """Other rows, such as a summary of these, to be worked on in the same way."""
+
     def sample(self, count: int, random: np.random.RandomState) -> Indices:
         """Rows drawn one after another in proportion to weight, without replacement."""
 

@@ -2,7 +2,7 @@
 
 import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.random import RandomState
@@ -18,10 +18,13 @@ from kmeanspp.arrays import Array, Labels, read_only
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.datasets.dataset import Dataset
-from kmeanspp.estimators.inputs import Training, check_centers, check_matrix
+from kmeanspp.estimators.inputs import Training, check_centers, check_matrix, on_host
 from kmeanspp.estimators.saving import Saveable
 from kmeanspp.monitor import Monitor
 from kmeanspp.threads import thread_count
+
+if TYPE_CHECKING:
+    from kmeanspp.estimators.large import LargeTraining
 
 POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -78,8 +81,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         distances : ndarray of shape (n_samples, n_clusters)
             float32 if both the rows and the centres are, and otherwise float64.
         """
-        block, positions = self._block(X), self._positions()
-        return block.distances(positions, np.promote_types(block.dtype, positions.dtype))
+        return self._distances(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The cost of the rows at their nearest centres, negated so that higher is better.
@@ -94,29 +96,44 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         -------
         score : float
         """
-        threads = thread_count(self.n_jobs)
-        rows = Training.of(self._check_fitted_input(X), sample_weight, self.metric, threads, to_fit=False)
+        rows = self._rows_to_score(X, sample_weight)
         if rows.is_empty:
             return -rows.inertia(0)
-        centers = Centers(self._positions(), spherical=self.metric == "cosine", threads=threads)
+        centers = Centers(self._positions(), spherical=self.metric == "cosine", threads=rows.data.threads)
         return -rows.inertia(total_cost(rows.data, centers))
 
     def _check_fitted_input(self, X: Any) -> Any:
         if not hasattr(self, "cluster_centers_"):
             check_is_fitted(self, "cluster_centers_")
         X = check_matrix(X, self, reset=False)
-        if np.shape(self.cluster_centers_)[1:] != X.shape[1:] or not len(self.cluster_centers_):
-            raise ValueError(
-                f"X has {X.shape[1]} features, but the centers have shape {np.shape(self.cluster_centers_)}."
-            )
+        self._check_width(X.shape[1])
         return X
 
+    def _check_width(self, width: int) -> None:
+        shape = np.shape(self.cluster_centers_)
+        if shape[1:] != (width,) or not shape[0]:
+            raise ValueError(f"X has {width} features, but the centers have shape {shape}.")
+
     def _block(self, X: Any) -> VectorBlock:
-        X = self._check_fitted_input(X)
+        return self._wrap(self._check_fitted_input(X))
+
+    def _wrap(self, X: Any) -> VectorBlock:
         return VectorBlock.of(X, spherical=self.metric == "cosine", threads=thread_count(self.n_jobs))
 
+    def _distances(self, X: Any) -> Array:
+        return self._distances_in(self._block(X))
+
+    def _distances_in(self, block: VectorBlock) -> Array:
+        positions = self._positions()
+        return block.distances(positions, np.promote_types(block.dtype, positions.dtype))
+
+    def _rows_to_score(self, X: Any, sample_weight: Any) -> "Training | LargeTraining":
+        X = self._check_fitted_input(X)
+        return Training.of(X, sample_weight, self.metric, thread_count(self.n_jobs), to_fit=False)
+
     def _positions(self) -> Array:
-        centers = np.asarray(self.cluster_centers_)
+        centers = self.cluster_centers_
+        centers = centers if type(centers) is np.ndarray else np.asarray(on_host(centers))
         return read_only(np.ascontiguousarray(centers, np.float32 if centers.dtype == np.float32 else np.float64))
 
     def _training(self, X: Any, sample_weight: Any) -> Training:
@@ -151,7 +168,7 @@ class SeededModel(CenterModel):
     verbose: int
 
     def _count_starts(self, unguided: int) -> int:
-        """How many starts to try: with ``n_init="auto"``, `unguided` for random rows or a callable, and otherwise one."""
+        """How many starts to try. ``n_init="auto"`` is `unguided` for random rows or a callable, and otherwise one."""
         given = not isinstance(self.init, str) and not callable(self.init)
         if isinstance(self.n_init, str):
             return unguided if not given and (callable(self.init) or self.init == "random") else 1
@@ -178,11 +195,12 @@ class SeededModel(CenterModel):
             init = init(read_only(X) if isinstance(X, np.ndarray) else X, count, random_state=random)
         return data.centers_at(check_centers(init, count, data.n_features, data.dtype, data.spherical))
 
-    def _keep(self, training: Training, centers: Centers, numbered: bool) -> None:
+    def _keep(self, training: "Training | LargeTraining", centers: Centers, numbered: bool) -> None:
         """Set the fitted attributes from final centres."""
         stored, found = finish(training.data, centers, numbered)
         inertia = training.inertia(total_cost(training.data, centers))
-        self.cluster_centers_, self.labels_, self.inertia_ = stored, training.labels(centers, stored), inertia
+        labels = training.labels(centers, stored)
+        self.cluster_centers_, self.labels_, self.inertia_ = training.present(stored), labels, inertia
         warn_of_missing_clusters(found, len(centers))
 
 

@@ -13,6 +13,7 @@ from kmeanspp.arrays import Array, Indices, dense
 from kmeanspp.estimators.base import COMMON_CONSTRAINTS, POSITIVE_INTEGER
 from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix
 from kmeanspp.estimators.kmeans import KMeans
+from kmeanspp.estimators.scalable import MEMORY_LIMIT, training_for
 from kmeanspp.threads import thread_count
 
 _CONSTRAINTS = {
@@ -21,6 +22,7 @@ _CONSTRAINTS = {
     "n_local_trials": [POSITIVE_INTEGER, None],
     "oversampling": [Interval(Real, 0, None, closed="neither")],
     "n_rounds": [POSITIVE_INTEGER],
+    "memory_limit": MEMORY_LIMIT,
 }
 
 
@@ -80,8 +82,8 @@ def kmeans_plusplus(
         Only its length is checked: distances are measured by subtraction.
     random_state : int, RandomState or None, default=None
     n_local_trials : int or None, default=None
-        Candidates for each centre, of which the one that lowers the cost most is kept. None is 2 + ln k. With 1, this is
-        Arthur and Vassilvitskii's algorithm, whose expected cost is within O(log k) of the best. That bound does not
+        Candidates for each centre, of which the one that lowers the cost most is kept. None is 2 + ln k. With 1, this
+        is Arthur and Vassilvitskii's algorithm, whose expected cost is within O(log k) of the best. That bound does not
         cover more trials, though they do better in practice.
     metric : {"euclidean", "cosine"}, default="euclidean"
     n_jobs : int or None, default=None
@@ -99,8 +101,11 @@ def kmeans_plusplus(
     >>> sorted(centers.tolist())
     [[0.0], [9.0]]
     """
-    training = _training("kmeans_plusplus", **locals())
-    data, n_rows = training.data, training.everything.n_rows
+    validate_parameter_constraints(_CONSTRAINTS, locals(), "kmeans_plusplus")
+    X = check_matrix(X)
+    check_enough_rows(X.shape[0], n_clusters)
+    training = Training.of(X, sample_weight, metric, thread_count(n_jobs))
+    data, n_rows = training.data, training.n_rows
     if x_squared_norms is not None and len(x_squared_norms) != n_rows:
         raise ValueError(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of n_samples {n_rows}."
@@ -123,12 +128,14 @@ def kmeans_parallel(
     random_state: Any = None,
     metric: str = "euclidean",
     n_jobs: int | None = None,
+    memory_limit: int | str | None = None,
 ) -> Array:
     """Choose starting centres by k-means||, which needs a few passes over the rows whatever k is.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
+        Or any other input that `KMeans` takes.
     n_clusters : int
     oversampling : float, default=2.0
         Each round draws every row with probability ``oversampling * n_clusters`` times its share of the cost.
@@ -138,6 +145,8 @@ def kmeans_parallel(
     random_state : int, RandomState or None, default=None
     metric : {"euclidean", "cosine"}, default="euclidean"
     n_jobs : int or None, default=None
+    memory_limit : int, str or None, default=None
+        As in `KMeans`.
 
     Returns
     -------
@@ -150,12 +159,8 @@ def kmeans_parallel(
     >>> sorted(kmeans_parallel([[0], [0], [0], [9]], 2, random_state=0).tolist())
     [[0.0], [9.0]]
     """
-    data = _training("kmeans_parallel", **locals()).data
-    return parallel_seeds(data, n_clusters, check_random_state(random_state), oversampling, n_rounds).astype(data.dtype)
-
-
-def _training(caller: str, X: Any, sample_weight: Any, **parameters: Any) -> Training:
-    validate_parameter_constraints(_CONSTRAINTS, parameters, caller)
-    X = check_matrix(X)
-    check_enough_rows(X.shape[0], parameters["n_clusters"])
-    return Training.of(X, sample_weight, parameters["metric"], thread_count(parameters["n_jobs"]))
+    validate_parameter_constraints(_CONSTRAINTS, locals(), "kmeans_parallel")
+    training = training_for(X, sample_weight, None, metric, thread_count(n_jobs), memory_limit, None)
+    check_enough_rows(training.n_rows, n_clusters)
+    seeds = parallel_seeds(training.data, n_clusters, check_random_state(random_state), oversampling, n_rounds)
+    return training.present(seeds.astype(training.data.dtype))

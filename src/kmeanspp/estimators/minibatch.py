@@ -3,7 +3,7 @@
 import math
 import warnings
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import RandomState
@@ -14,21 +14,25 @@ from kmeanspp.algorithms.lloyd import lloyd, total_cost
 from kmeanspp.algorithms.minibatch import Plan, default_batch_size, default_rows_to_see, minibatch
 from kmeanspp.algorithms.refine import refine, search
 from kmeanspp.algorithms.streaming import absorb_chunk
-from kmeanspp.arrays import generator_from
+from kmeanspp.arrays import Floats, generator_from
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.estimators.base import AUTO, NON_NEGATIVE, POSITIVE_INTEGER, SeededModel
+from kmeanspp.estimators.base import AUTO, NON_NEGATIVE, POSITIVE_INTEGER
 from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix
+from kmeanspp.estimators.scalable import ScalableModel
 from kmeanspp.monitor import QUIET, Monitor
 from kmeanspp.threads import thread_count
+
+if TYPE_CHECKING:
+    from kmeanspp.estimators.large import LargeTraining
 
 _DEFAULT_PATIENCE = 10
 _CHEAP_SEARCH = 20_000  # Values in all the centres, up to which the seeds are worth improving on their sample.
 
 
-class MiniBatchKMeans(SeededModel):
+class MiniBatchKMeans(ScalableModel):
     """Mini-batch k-means: each step moves the centres towards a small batch of rows.
 
-    A drop-in for `sklearn.cluster.MiniBatchKMeans`. Choose it for large k, or to learn from a stream with `partial_fit`.
+    A drop-in for `sklearn.cluster.MiniBatchKMeans`. Choose it for large k, or for a stream with `partial_fit`.
 
     Parameters
     ----------
@@ -57,6 +61,9 @@ class MiniBatchKMeans(SeededModel):
     metric : {"euclidean", "cosine"}, default="euclidean"
     n_jobs : int or None, default=None
     progress : bool, default=False
+    memory_limit : int, str or None, default=None
+    device : str or None, default=None
+        These two are as in `KMeans`.
 
     Attributes
     ----------
@@ -82,7 +89,7 @@ class MiniBatchKMeans(SeededModel):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **SeededModel._parameter_constraints,
+        **ScalableModel._parameter_constraints,
         "max_iter": [POSITIVE_INTEGER, AUTO],
         "batch_size": [POSITIVE_INTEGER, AUTO],
         "compute_labels": ["boolean"],
@@ -90,6 +97,7 @@ class MiniBatchKMeans(SeededModel):
         "init_size": [POSITIVE_INTEGER, None],
         "reassignment_ratio": [NON_NEGATIVE],
     }
+    _means: Floats | None
 
     def __init__(
         self,
@@ -109,6 +117,8 @@ class MiniBatchKMeans(SeededModel):
         metric: str = "euclidean",
         n_jobs: int | None = None,
         progress: bool = False,
+        memory_limit: int | str | None = None,
+        device: str | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -125,12 +135,14 @@ class MiniBatchKMeans(SeededModel):
         self.metric = metric
         self.n_jobs = n_jobs
         self.progress = progress
+        self.memory_limit = memory_limit
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. The arguments are those of `KMeans.fit`."""
-        training = self._training(X, sample_weight)
+        training = self._rows_to_fit(X, sample_weight)
         data, random = training.data, check_random_state(self.random_state)
-        check_enough_rows(training.everything.n_rows, self.n_clusters)
+        check_enough_rows(training.n_rows, self.n_clusters)
         plan = self._plan(data.n_rows)
         with Monitor(self.verbose, self.progress) as monitor:
             centers = self._seed(training, random, monitor)
@@ -142,8 +154,9 @@ class MiniBatchKMeans(SeededModel):
                     refine(data, centers, 20, 1e-2, random, monitor)
                 self._keep(training, centers, numbered=isinstance(self.init, str))
             else:
-                vars(self).pop("labels_", None)
-                self.cluster_centers_, self.inertia_ = centers.export(data.dtype), training.inertia(outcome.cost)
+                self.__dict__.pop("labels_", None)
+                self.cluster_centers_ = training.present(centers.export(data.dtype))
+                self.inertia_ = training.inertia(outcome.cost)
         masses = data.cluster_weights(centers) if self.compute_labels else outcome.masses
         self._masses, self._means = masses[np.argsort(centers.ranks)] * training.weight_unit, None
         self._least_removal_cost, self._random_state = 0.0, None
@@ -168,7 +181,7 @@ class MiniBatchKMeans(SeededModel):
         if started:
             dtype, means = self.cluster_centers_.dtype, getattr(self, "_means", None)
             current = means is not None and np.array_equal(means.astype(dtype), self.cluster_centers_)
-            positions = means if current else self.cluster_centers_
+            positions = means if means is not None and current else self.cluster_centers_
         else:
             dtype, positions = training.data.dtype, self._seed(training, random, QUIET).values
         centers = Centers(positions, spherical=self.metric == "cosine", threads=training.data.threads)
@@ -201,7 +214,7 @@ class MiniBatchKMeans(SeededModel):
             rows_to_see = int(self.max_iter) * n_rows
         return Plan(size, max(rows_to_see // size, 1), self.tol, patience, self.reassignment_ratio > 0)
 
-    def _seed(self, training: Training, random: RandomState, monitor: Monitor) -> Centers:
+    def _seed(self, training: "Training | LargeTraining", random: RandomState, monitor: Monitor) -> Centers:
         """The best of the starts on a sample, as centres in full precision."""
         data, count = training.data, self.n_clusters
         size = self.init_size or 3 * (1024 if isinstance(self.batch_size, str) else self.batch_size)
@@ -219,7 +232,7 @@ class MiniBatchKMeans(SeededModel):
         self._n_init = self._count_starts(unguided=3)
         chosen = np.sort(generator_from(random).choice(data.n_rows, self._init_size, replace=False))
         sample, least = data.load(chosen), math.inf
-        rows = training.X[training.caller_rows(chosen)] if callable(self.init) else None
+        rows = training.rows(chosen) if callable(self.init) else None
         for _ in range(self._n_init):
             centers = self._start(self.init, rows, sample, count, random, monitor)
             if (cost := total_cost(sample, centers) if self._n_init > 1 else 0) < least:

@@ -1,0 +1,105 @@
+"""A matrix that this process works through a part at a time."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from kmeanspp.arrays import Array, Floats, round_up
+from kmeanspp.blocks.part import PartBlock
+from kmeanspp.datasets.scratch import Allowance, free_space, release, temporary_array
+from kmeanspp.datasets.selection import weight_unit
+from kmeanspp.datasets.source import Part, Result, Source, center_dtype
+
+_LEAST_ROWS = 256
+
+
+class Streamed(Source):
+    """The first `n_kept` parts live on between passes, with their private memory."""
+
+    n_kept = 0
+
+    def __init__(self, X: Any, part_rows: int, spherical: bool, threads: int, memory_limit: int) -> None:
+        self.X, (self.n_rows, self.n_features) = X, X.shape
+        self.spherical, self.threads, self.memory_limit = spherical, threads, memory_limit
+        self.n_parts = -(-self.n_rows // max(part_rows, _LEAST_ROWS))
+        self.part_rows = -(-self.n_rows // self.n_parts)
+        self._weights: Floats | None = None
+        self._kept: dict[int, Part] = {}
+
+    @abstractmethod
+    def _new_part(self, index: int, rows: Any, weights: Floats | None) -> Part: ...
+
+    def weigh(self, sample_weight: Any, check: Callable[[Any, int], Floats | None]) -> float:
+        weights = check(sample_weight, self.n_rows)
+        unit = 1.0 if weights is None else weight_unit(float(weights.max()))
+        self._weights = weights if weights is None or unit == 1 else weights / unit
+        return unit
+
+    def run(self, tasks: Mapping[int, Callable[[Part], Result]]) -> Iterator[Result]:
+        for index, task in tasks.items():
+            span = self._span(index)
+            part = self._kept.get(index) or self._new_part(
+                index, self.X[span], None if self._weights is None else self._weights[span]
+            )
+            if index < self.n_kept:
+                self._kept[index] = part
+            result = task(part)
+            del part
+            self._release()
+            yield result
+
+    def map(self, task: Callable[[Part], Any], shape: tuple[int, ...], dtype: Any) -> Any:
+        out = self._new_output((self.n_rows, *shape), dtype)
+        for index, piece in enumerate(self.run(dict.fromkeys(range(self.n_parts), task))):
+            out[self._span(index)] = piece
+            self._kept.pop(index, None)  # Outputs come last, and can use the room.
+            release(out)
+        return out
+
+    def _new_output(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        fits = np.prod(shape) * np.dtype(dtype).itemsize <= max(self.memory_limit // 4, 1 << 24)
+        return np.empty(shape, dtype) if fits else temporary_array(shape, dtype)
+
+    def _span(self, index: int) -> slice:
+        return slice(index * self.part_rows, (index + 1) * self.part_rows)
+
+    def _release(self) -> None:
+        release(self.X)
+        release(self._weights)
+
+
+class OnDisk(Streamed):
+    """A memory map. Of the limit, an eighth is for the rows at hand, and as much again for their codes.
+
+    Half is for labels and bounds. What does not fit there goes to a temporary file, so that pruning goes on.
+    """
+
+    def __init__(self, X: Array, spherical: bool, threads: int, memory_limit: int, once: bool) -> None:
+        row_bytes = X.shape[1] * X.itemsize + 64  # With what a block keeps for a row, beyond a copy's worth.
+        super().__init__(X, memory_limit // 8 // row_bytes, spherical, threads, memory_limit)
+        self.dtype, self._slab_bytes = center_dtype(X.dtype), round_up(self.part_rows * row_bytes, 4096)
+        self.n_kept = 0 if once else min(self.n_parts, free_space() // 2 // self._slab_bytes)
+
+    @cached_property
+    def _scratch(self) -> Array:
+        return temporary_array((self.n_kept, self._slab_bytes), np.uint8)
+
+    def _new_part(self, index: int, rows: Any, weights: Floats | None) -> Part:
+        zeros: Any = np.zeros
+        if index < self.n_kept:
+            zeros = Allowance(self.memory_limit // 2 // self.n_kept, np.asarray(self._scratch[index])).zeros
+        return Part(
+            rows, weights, partial(PartBlock.placed, zeros=zeros, spherical=self.spherical, threads=self.threads)
+        )
+
+    def expect_centers(self, count: int) -> None:
+        # A block also keeps the centres, packed, and their sums.
+        self.n_kept = min(self.n_kept, max(self.memory_limit // 4, 1 << 26) // (12 * count * self.n_features + 30_000))
+        self._kept = {index: part for index, part in self._kept.items() if index < self.n_kept}
+
+    def _release(self) -> None:
+        super()._release()
+        release(vars(self).get("_scratch"))
