@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_samples
 from sklearn.metrics.cluster import contingency_matrix
+from sklearn.preprocessing import normalize
 
-from kmeanspp.prepare.measures import Places
 from kmeanspp.prepare.texts import count_tokens
 from kmeanspp.report.outcome import Outcome
 
@@ -82,10 +83,12 @@ def _silhouette(outcome: Outcome) -> float:
         sets = count_tokens(data)[0].sign()
         shared, sizes = (sets @ sets.T).toarray(), sets.sum(axis=1)
         distances = 1 - shared / (sizes[:, None] + sizes - shared)
-    elif metric == "euclidean" or isinstance(outcome.prepared.preparation, Places):
-        distances = pairwise_distances(data - data.mean(axis=0, dtype=np.float64))
-    else:
+    elif sparse.issparse(data):
         distances = pairwise_distances(data, metric="cosine")
+    else:
+        # Chords in place of 1 - cos, which grows as their square and would flatter the clusters.
+        points = normalize(data.astype(np.float64)) if metric == "cosine" else data.astype(np.float64)
+        distances = pairwise_distances(points - points.mean(axis=0))
     return float(silhouette_samples(distances, labels, metric="precomputed").mean())
 
 
