@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,11 +11,14 @@ from numpy.random import RandomState
 from kmeanspp.algorithms.lloyd import lloyd, total_cost
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.halving import halve
+from kmeanspp.blocks.halving import halve, rules_for
 from kmeanspp.blocks.vectors import VectorBlock, group_by_label
+from kmeanspp.kernels.halving import SURPRISE, Rules
 from kmeanspp.monitor import Monitor
 
-_ENGINE_WORK = 2_000_000  # Nanoseconds for a pass over a cluster, past which it gets the engine and all the threads.
+_MOST_VALUES = 2e7  # In a cluster that one thread splits.
+_SAMPLE = 2048
+_SWEEP_TOL = 20  # A sweep of Hartigan's moves does the work of several of Lloyd's iterations.
 
 
 @dataclass(eq=False)
@@ -106,7 +109,9 @@ class Tree:
         for node in nodes:
             node.tried = True
         nodes = [node for node in nodes if node.cost > 0 and node.stop - node.start > 1]
-        most_rows = _ENGINE_WORK / self._block.storage.row_time if self._splitter.quick_start else 0
+        # The engine's pruning wins on many short rows, and it gives a huge cluster all the threads.
+        entries = self._block.storage.row_entries
+        most_rows = min(1000 * entries + 2000, _MOST_VALUES / entries) if self._splitter.quick_start else 0
         if small := [node for node in nodes if node.stop - node.start <= most_rows]:
             self._split_together(small)
         for node in nodes:
@@ -115,10 +120,10 @@ class Tree:
 
     def _split_together(self, nodes: list[Node]) -> None:
         splitter, spans = self._splitter, np.array([(node.start, node.stop) for node in nodes])
-        plusplus, best = splitter.quick_start == "k-means++", np.full(len(nodes), np.inf)
+        rules, best = self._rules(splitter.tol * _SWEEP_TOL), np.full(len(nodes), np.inf)
         for _ in range(splitter.n_init):
             order = self._order.copy() if splitter.n_init > 1 else self._order
-            found = halve(self._block, order, spans, splitter.random, plusplus, splitter.max_iter, splitter.tol)
+            found = halve(self._block, order, spans, rules, splitter.random)
             costs = np.where(found.sizes.all(axis=1), found.costs.sum(axis=1), np.inf)
             for at in np.flatnonzero(costs < best * (1 - 1e-9)).tolist():
                 node, best[at] = nodes[at], costs[at]
@@ -127,13 +132,14 @@ class Tree:
 
     def _split_alone(self, node: Node) -> None:
         splitter, members, best = self._splitter, self._order[node.start : node.stop], math.inf
-        members.sort()
         block = self._block if node is self.root else self._block.subset(members)
         for _ in range(splitter.n_init):
-            trial = splitter.start(block, members)
-            lloyd(block, trial, splitter.max_iter, splitter.tol)
-            if (cost := total_cost(block, trial)) < best * (1 - 1e-9):
-                best, centers = cost, trial
+            for trial, expected in self._starts(block, members):
+                lloyd(block, trial, splitter.max_iter, splitter.tol, about_cost=expected)
+                if (cost := total_cost(block, trial)) < best * (1 - 1e-9):
+                    best, centers = cost, trial
+                if expected and cost < SURPRISE * expected:
+                    break
         weights, costs = block.cluster_weights(centers), block.costs(centers)
         labels = block.nearest(centers)
         block.forget()
@@ -141,6 +147,20 @@ class Tree:
             order, starts = group_by_label(labels, 2)
             members[:] = members[order]
             _attach(node, int(starts[1]), centers.values, weights, costs)
+
+    def _starts(self, block: VectorBlock, members: Indices) -> Iterator[tuple[Centers, float | None]]:
+        """The halves of a sample with the cost that they promise, and then a start from all the rows."""
+        splitter = self._splitter
+        if splitter.quick_start and block.n_rows > _SAMPLE:
+            sample = np.arange(_SAMPLE) * block.n_rows // _SAMPLE
+            found = halve(block, sample, np.array([[0, _SAMPLE]]), self._rules(splitter.tol), splitter.random)
+            if found.sizes.all() and found.costs.any():
+                yield block.centers_at(found.centers[0]), found.costs.sum() / found.weights.sum() * block.total_weight
+        yield splitter.start(block, members), None
+
+    def _rules(self, tol: float) -> Rules:
+        plusplus = self._splitter.quick_start == "k-means++"
+        return rules_for(self._block, plusplus=plusplus, max_iter=self._splitter.max_iter, tol=tol, relabel=True)
 
 
 def _attach(node: Node, first_size: int, centers: Floats, weights: Floats, costs: Floats) -> None:

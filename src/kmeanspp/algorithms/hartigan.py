@@ -4,7 +4,6 @@ Lloyd compares a row with a centre that the row itself has pulled closer. That t
 columns many. These moves escape such traps (Telgarsky and Vattani 2010).
 """
 
-import os
 from functools import partial
 
 import numpy as np
@@ -14,15 +13,19 @@ from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.kernels.hartigan import hartigan_sweep
 from kmeanspp.threads import over_ranges
 
-_SLACK = float(os.environ.get("SLACK", 4))
+_SLACK = 4.0
 _MOST_SWEEPS = 30
 
 
-def hartigan(block: VectorBlock, centers: Centers, most_rounds: int, least_fall: float) -> None:
-    """Improve the centres in rounds, each with fresh rivals for every row, until one gains less than `least_fall`."""
+def hartigan(block: VectorBlock, centers: Centers, most_rounds: int, least_fall: float) -> bool:
+    """Improve the centres in rounds, each with fresh rivals for every row, until one gains less than `least_fall`.
+
+    Returns whether any row moved.
+    """
     totals = block.step(centers)
     sums, weights = totals.sums.copy(), totals.weights.copy()
     labels = block.nearest(centers).copy()
+    version = centers.version
     for _ in range(most_rounds):
         nearest, runners_up = block.nearest_two(centers)
         rivals = np.where(nearest == labels, runners_up, nearest)[:, None]
@@ -40,3 +43,4 @@ def hartigan(block: VectorBlock, centers: Centers, most_rounds: int, least_fall:
             centers.move_to_means(Totals.of(sums, weights))
         if total_fall <= least_fall:
             break
+    return centers.version != version

@@ -11,23 +11,29 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import RandomState
 
-from kmeanspp.algorithms.moves import Survey
+from kmeanspp.algorithms.moves import Splits, Survey
 from kmeanspp.arrays import Floats, Indices
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.monitor import Monitor
 
-O = dict(epochs=4.5, per=8, window=40, a=4.0, floor=0.0, margin=1.0, until=0.75, steps=50)
+_ROWS_TO_JUDGE = 64  # For each cluster, to tell which centres to move.
+_MOVING_SHARE = 0.85  # Of the schedule, after which centres only settle.
+_GROWTH_FROM = 128  # Clusters, from which a fit starts with a quarter of them.
 
 
 def default_rows_to_see(n_rows: int, n_clusters: int) -> int:
     """A few passes, but no more rows than the centres can learn from, and enough for a small input to settle."""
-    return int(max(min(O["epochs"] * n_rows, 300_000 + 3000 * n_clusters), min(20 * n_rows, 20_000)))
+    return max(min(4 * n_rows, 300_000 + 3000 * n_clusters), min(20 * n_rows, 20_000))
 
 
 def default_batch_size(n_rows: int, n_clusters: int) -> int:
-    wanted = max(1024, O["per"] * n_clusters // 2, default_rows_to_see(n_rows, n_clusters) // (2 * O["steps"]))
-    return min(wanted, n_rows)
+    return min(max(1024, 8 * n_clusters, default_rows_to_see(n_rows, n_clusters) // 60), n_rows)
+
+
+def seeds_for(n_clusters: int) -> int:
+    """How many centres to seed before `grow`. A small sample cannot place many, and most would win no rows."""
+    return n_clusters if n_clusters < _GROWTH_FROM else n_clusters // 4
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,13 @@ def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, 
     count, size = len(centers), plan.batch_size
     stopping = _Stopping(plan, data.n_rows, monitor) if plan.tol > 0 or plan.patience is not None else None
     masses, step, least_removal_cost, stopped = np.zeros(count), 0, math.inf, False
+    windows_to_skip = 0
     # Rows are loaded a window at a time, and a window has enough of them to judge every cluster.
-    window_steps = -(-min(max(O["window"] * count, 8192), data.n_rows) // size)
+    window_steps = -(-min(max(_ROWS_TO_JUDGE * count, 8192), data.n_rows) // size)
     for chosen in _shuffled(data.n_rows, window_steps * size, plan.n_steps * size, random):
         window = data.load(chosen)
         labels, runners_up = np.empty((2, window.n_rows), np.int32)
-        moving = plan.moves and count > 1 and step + window_steps <= plan.n_steps * O["until"]
+        moving = plan.moves and count > 1 and step + window_steps <= plan.n_steps * _MOVING_SHARE
         for first in range(0, window.n_rows, size):
             batch = window.subset(np.arange(first, first + size))
             nearest, runners_up[first : first + size] = batch.nearest_two(centers)
@@ -73,26 +80,48 @@ def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, 
                 break
         if stopped:
             break
-        if moving:
+        windows_to_skip -= 1
+        if moving and windows_to_skip < 0:
             survey = Survey(window, centers, labels, runners_up, random)
             # A centre whose few rows missed this window is not thereby useless.
-            removal_costs = np.where(
-                (survey.weights == 0) & (masses > 0) & (window.n_rows < data.n_rows), np.inf, survey.removal_costs
-            )
-            removed, split = survey.sure_pairs(removal_costs, O["margin"])
+            unseen = (survey.weights == 0) & (masses > 0) & (window.n_rows < data.n_rows)
+            removal_costs = np.where(unseen, np.inf, survey.removal_costs)
+            # Any split gains about one row's cost by fitting the rows at hand.
+            survey.gains = (survey.gains - survey.row_costs).clip(0)
+            removed, split = survey.sure_pairs(removal_costs)
             survey.apply(centers, removed, split)
             masses[removed] = masses[split] = np.minimum(masses[split], survey.weights[split]) / 4
             least_removal_cost = float(removal_costs.min()) * data.total_weight / window.total_weight
-            O["moved"] = [*O.get("moved", []), len(split)]
+            windows_to_skip = 0 if len(split) > 0.03 * count else 3
     return Outcome(step, masses, cost * data.total_weight, least_removal_cost)
+
+
+def grow(data: Dataset, centers: Centers, count: int, random: RandomState, monitor: Monitor) -> Centers:
+    """Raise the centres to `count` in stages: batches settle them, then the clusters that gain most are split."""
+    while len(centers) < count:
+        size = min(_ROWS_TO_JUDGE * len(centers), data.n_rows, data.loadable_rows)
+        window, masses = data.load(next(_shuffled(data.n_rows, size, size, random))), np.zeros(len(centers))
+        labels = np.empty(size, np.int32)
+        for rows in np.array_split(np.arange(size), min(4, size)):
+            batch = window.subset(rows)
+            labels[rows] = nearest = batch.nearest(centers)
+            masses *= 0.5
+            centers.absorb(batch.totals_by(nearest, len(centers)), masses)
+        splits = Splits(window, labels, len(centers), random)
+        chosen = splits.best(min(count - len(centers), len(centers) * 3 // 5 + 1))
+        positions = (
+            splits.grown(centers.values, chosen) if chosen.size else np.resize(centers.values, (count, data.n_features))
+        )
+        centers = Centers(positions, spherical=data.spherical, threads=data.threads)
+        monitor.advance("Seeding", len(centers), count)
+    return centers
 
 
 def _forgetting(step: int, plan: Plan, n_clusters: int) -> float:
     """The share of its past that a centre drops at a step. At first it remembers only a few rows."""
-    first = plan.batch_size / (
-        plan.batch_size + O["a"] * n_clusters * math.sqrt(plan.n_steps * plan.batch_size / n_clusters / 500)
-    )
-    return first * (O["floor"] + (1 - O["floor"]) * (1 + math.cos(math.pi * step / plan.n_steps)) / 2)
+    rows_per_center = plan.n_steps * plan.batch_size / n_clusters
+    first = plan.batch_size / (plan.batch_size + 0.36 * n_clusters * math.sqrt(rows_per_center))
+    return first * (1 + math.cos(math.pi * step / plan.n_steps)) / 2
 
 
 def _shuffled(n_rows: int, at_once: int, in_all: int, random: RandomState) -> Iterator[Indices]:

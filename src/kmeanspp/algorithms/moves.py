@@ -8,10 +8,10 @@ from numpy.random import RandomState
 
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.halving import halve
+from kmeanspp.blocks.halving import halve, rules_for
 from kmeanspp.blocks.vectors import VectorBlock, group_by_label, largest_by_label
 
-_SPLIT_ITERATIONS = 4
+_SWEEPS = 3
 
 
 class Splits:
@@ -20,11 +20,11 @@ class Splits:
     def __init__(self, block: VectorBlock, labels: Labels, count: int, random: RandomState) -> None:
         order, starts = group_by_label(labels, count)
         spans = np.stack([starts[:-2], starts[1:-1]], axis=1)
-        found = halve(block, order, spans, random, True, _SPLIT_ITERATIONS, tol=1e-2)
-        self.halves, self.weights = found.centers, np.add.reduce(found.weights, 1)
-        self.costs = np.add.reduce(found.costs, 1)  # After the split.
-        # Ward's formula, in which a half weighs as much as it pulls: on the sphere, the length of its sum.
-        pulls = (found.weights - found.costs / 2).clip(0) if block.spherical else found.weights
+        found = halve(
+            block, order, spans, rules_for(block, plusplus=True, max_iter=_SWEEPS, tol=1e-2, relabel=False), random
+        )
+        self.halves, self.weights, pulls = found.centers, np.add.reduce(found.weights, 1), found.pulls
+        # Ward's formula.
         gaps = self.halves[:, 0] - self.halves[:, 1]
         joint = pulls[:, 0] * (pulls[:, 1] / (pulls[:, 0] + pulls[:, 1] + 1e-300))
         self.gains: Floats = joint * np.einsum("ij,ij->i", gaps, gaps)
@@ -34,6 +34,12 @@ class Splits:
         return np.array(
             [cluster for cluster in _ranked(self.gains)[: -most - 1 : -1] if self.gains[cluster] > 0], np.intp
         )
+
+    def grown(self, positions: Floats, chosen: Indices) -> Floats:
+        """The positions with each chosen centre replaced by one half, and the other halves added at the end."""
+        positions = np.vstack([positions, self.halves[chosen, 1]])
+        positions[chosen] = self.halves[chosen, 0]
+        return positions
 
 
 class Survey(Splits):
@@ -46,9 +52,12 @@ class Survey(Splits):
         seconds = block.squares_to(runners_up, centers.values, centers.norms)
         closest = largest_by_label(labels, 1 / (seconds + 1e-300), len(centers))[1]
         self._heirs: list[int] = runners_up[closest].tolist()  # Each cluster's closest neighbour.
-        seconds -= block.squares_to(labels, centers.values, centers.norms)
+        firsts = block.squares_to(labels, centers.values, centers.norms)
         if block.weights.size:
+            firsts *= block.weights
             seconds *= block.weights
+        seconds -= firsts
+        self.row_costs = np.bincount(labels, firsts, len(centers)) / np.bincount(labels, None, len(centers)).clip(1)
         self.removal_costs: Floats = np.bincount(labels, seconds, len(centers)).clip(0)
 
     def pairs(self, most: int, removal_costs: Floats, gains: Floats) -> tuple[Indices, Indices]:

@@ -7,7 +7,6 @@ from kmeanspp.algorithms.lloyd import lloyd
 from kmeanspp.algorithms.seeding import plusplus
 from kmeanspp.arrays import Floats, seed_from, stacked
 from kmeanspp.blocks.coverage import Candidates
-from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.monitor import QUIET, Monitor
 
@@ -34,7 +33,7 @@ def parallel_seeds(
         candidates.rounds.append(data.draw_uncovered(candidates, expected / cost, seed_from(random)).rows)
         monitor.advance("Seeding", done + 1, n_rounds)
     rows = stacked(candidates.rounds)[weights > 0].astype(data.dtype, copy=False)
-    block = VectorBlock.of(rows, weights=weights[weights > 0], spherical=data.spherical, threads=data.threads)
+    block = data.block_of(rows, weights[weights > 0])
     centers = block.centers_at(block.take(np.resize(plusplus(block.potential(), count, n_trials, random), count)))
     lloyd(block, centers, max_iter=100, tol=1e-4)
     return centers.values

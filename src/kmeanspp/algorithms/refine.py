@@ -12,9 +12,13 @@ from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.monitor import QUIET, Monitor
 
-O = dict(
-    cells=96, least=3000, ratio=4, F=24, tol=2e-4, pen=1.3, hr=8, stake=2, iters=30, m=5, mk=16, floor=0, r=2.2, p=1.5
-)
+_CELLS_PER_CLUSTER, _FEWEST_CELLS = 96, 3000
+_ROUNDING = 1e-9
+_PATIENCE = 24  # Failed trials that end a search.
+_CHEAP_PASS = 2e7  # Products in a pass over the rows, past which a search grows less patient.
+_TRIAL_ITERATIONS, _TRIAL_TOL_PER_CLUSTER = 30, 4e-4
+_HARTIGAN_ROUNDS = 8
+O = {}
 
 
 def refine(
@@ -24,27 +28,37 @@ def refine(
     count, cost = len(centers), total_cost(data, centers)
     if count == 1 or cost == 0:
         return
-    start = centers.values.copy()
-    summary_size = min(max(O["cells"] * count, O["least"]), data.loadable_rows)
-    if isinstance(data, VectorBlock) and (
-        data.n_rows <= O["ratio"] * summary_size or data.storage.row_entries < data.n_features / 8
+    start, cells = centers.values.copy(), min(max(_CELLS_PER_CLUSTER * count, _FEWEST_CELLS), data.loadable_rows)
+    # A summary is dense, so it saves nothing on very sparse rows.
+    if (
+        isinstance(data, VectorBlock)
+        and data.n_rows * min(8 * data.storage.row_entries / data.n_features, 1) <= 4 * cells
     ):
-        search(data, centers, max_iter, tol, random, monitor)
+        changed = search(data, centers, max_iter, tol, random, monitor)
     else:
-        summary = summarise(data, centers, summary_size, random)
-        trial = summary.centers_at(start)
-        within_cells = max(cost - total_cost(summary, trial), 0)
-        lloyd(summary, trial, max_iter, tol)
-        if search(summary, trial, max_iter, tol, random, monitor, within_cells):
-            centers.place(trial.values)
-            lloyd(data, centers, min(max_iter, 10), tol, about_cost=cost)
-            if total_cost(data, centers) >= cost:
-                centers.place(start)
+        changed = _search_summary(data, centers, cells, max_iter, tol, random, monitor)
+    # One row pulls noticeably on its centre only where clusters are small or columns many.
     if isinstance(data, VectorBlock) and data.n_rows <= count * (256 + 4 * data.n_features):
-        hartigan(data, centers, min(max_iter, O["hr"]), max(tol, 1e-9) * cost)
-    lloyd(data, centers, max_iter, tol, about_cost=total_cost(data, centers))
-    if total_cost(data, centers) > cost:
+        changed |= hartigan(data, centers, min(max_iter, _HARTIGAN_ROUNDS), max(tol, _ROUNDING) * cost)
+    if changed:
+        lloyd(data, centers, max_iter, tol, about_cost=cost)
+        if total_cost(data, centers) > cost:
+            centers.place(start)
+
+
+def _search_summary(
+    data: Dataset, centers: Centers, cells: int, max_iter: int, tol: float, random: RandomState, monitor: Monitor
+) -> bool:
+    start, cost, summary = centers.values.copy(), total_cost(data, centers), summarise(data, centers, cells, random)
+    trial = summary.centers_at(start)
+    within_cells = max(cost - total_cost(summary, trial), 0)
+    if not search(summary, trial, max_iter, tol, random, monitor, unseen_cost=within_cells):
+        return False
+    centers.place(trial.values)
+    lloyd(data, centers, min(max_iter, 10), tol, about_cost=cost)
+    if not (improved := total_cost(data, centers) < cost):
         centers.place(start)
+    return improved
 
 
 def search(
@@ -55,37 +69,43 @@ def search(
     random: RandomState,
     monitor: Monitor = QUIET,
     unseen_cost: float = 0,
-    patience: float = 24,
+    patience: float = _PATIENCE,
 ) -> bool:
-    """Try moving a few centres at a time, each time followed by a short Lloyd run. Returns whether any move was kept."""
+    """Try moving a few centres at a time, each time followed by a short Lloyd run. Returns whether any move was kept.
+
+    The block keeps its bounds throughout, so a trial scores little more than the rows that its moves disturb.
+    `unseen_cost` is what the real rows cost beyond the block, if that is a summary.
+    """
     count, cost, best = len(centers), total_cost(block, centers), centers.values.copy()
-    first_cost, survey = cost, None
-    patience = min(patience, 2.5 * count - 4, max(block.n_rows / 32, 2))
-    most = max(min(O["m"], count // 4), count // O["mk"], 1)
+    products = count * (block.n_rows * block.storage.row_entries + 50 * block.n_features)
+    haste = min(max(products / _CHEAP_PASS, 1) ** 0.3, 6)
+    patience = min(patience / haste, 2.5 * count - 4, max(block.n_rows / 32, 2))
+    at_once, improved, survey = max(min(5, count // 4), count // 16, 1), False, None
     for trial in range(max_iter):
         if survey is None:
             survey = Survey(block, centers, *block.nearest_two(centers), random)
             removal_costs, gains = survey.removal_costs.copy(), survey.gains.copy()
-        removed, split = survey.pairs(most, removal_costs, gains)
-        least_fall = max(tol, 1e-9) * (cost + unseen_cost)
-        if np.add.reduce(survey.gains[split]) <= O["stake"] * least_fall:
+        removed, split = survey.pairs(at_once, removal_costs, gains)
+        worthwhile = max(tol, _ROUNDING) * (cost + unseen_cost) * haste
+        if np.add.reduce(survey.gains[split]) <= 2 * worthwhile:
             break
         centers.place(best)
         survey.apply(centers, removed, split)
-        lloyd(block, centers, min(max_iter, O["iters"]), max(tol, O["tol"] * count, O["floor"]), about_cost=cost)
+        trial_tol = max(tol, _TRIAL_TOL_PER_CLUSTER * max(count, 12))
+        lloyd(block, centers, min(max_iter, _TRIAL_ITERATIONS), trial_tol, about_cost=cost)
         monitor.advance("Refining", trial + 1, None)
         O["trials"] = O.get("trials", 0) + 1
         fall = cost - (new_cost := total_cost(block, centers))
-        if fall <= least_fall:
+        if fall <= worthwhile:
             # A failure counts for more when its removal cost far exceeded its gain, since the next will be no better.
-            patience -= max(survey.removal_costs[removed[0]] / survey.gains[split[0]] / O["r"], 1) ** O["p"]
-            most = max(min(most - 1, most * 2 // 3), 1)
-        if fall > 1e-9 * cost:
-            cost, best, survey = new_cost, centers.values.copy(), None
+            patience -= min(max(survey.removal_costs[removed[0]] / survey.gains[split[0]] / 2.2, 1), 100) ** 1.5
+            at_once = max(at_once * 2 // 3, 1)
+        if fall > _ROUNDING * cost:
+            cost, best, improved, survey = new_cost, centers.values.copy(), True, None
         else:  # Let other pairs have a turn.
-            removal_costs[removed] *= O["pen"]
-            gains[split] /= O["pen"]
+            removal_costs[removed] *= 1.3
+            gains[split] /= 1.3
         if patience <= 0:
             break
     centers.place(best)
-    return cost < first_cost * (1 - 1e-9)
+    return improved

@@ -33,4 +33,4 @@ def summarise(data: Dataset, centers: Centers, size: int, random: RandomState) -
     if data.spherical:  # A cell pulls on a centre with the length of its sum.
         weights = weights * np.sqrt(np.einsum("ij,ij->i", means, means))
     means, weights = means[weights > 0].astype(data.dtype, copy=False), weights[weights > 0]
-    return VectorBlock.of(means, weights=weights, spherical=data.spherical, threads=data.threads)
+    return data.block_of(means, weights)

@@ -70,9 +70,7 @@ class Sweep:
         chosen = splits.best(min(k - count, 1 + count // 8))
         if not chosen.size:
             return False
-        positions = np.vstack([self._centers.values, splits.halves[chosen, 1]])
-        positions[chosen] = splits.halves[chosen, 0]
-        centers = self._centers = block.centers_at(positions)
+        centers = self._centers = block.centers_at(splits.grown(self._centers.values, chosen))
         lloyd(block, centers, 50, 1e-4 * len(centers), about_cost=cost)
         return True
 

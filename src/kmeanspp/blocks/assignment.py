@@ -23,7 +23,7 @@ class Assignment:
 
     def __init__(self, view: View, centers: Centers, pruned: bool) -> None:
         self.identity, self.pruned, self._view = centers.identity, pruned, view
-        self._padded_labels = np.zeros(round_up(view.n_rows, WORD), np.int32)
+        self._padded_labels = view.storage.zeros(round_up(view.n_rows, WORD), np.int32)
         self.labels: Labels = self._padded_labels[: view.n_rows]  # Indices into the centres, whatever their ranks.
         self._version, self._changed = -1, view.n_rows
         self._sums: RunningSums | None = None
@@ -81,10 +81,11 @@ class ScreenedAssignment(Assignment):
         self._targets = Targets(
             centers.values, centers.norms, centers.ranks, group_of_center, group_panels, slot_mask, grow
         )
-        upper = self.upper = np.full(padded, np.inf, np.float32)
+        upper = self.upper = view.storage.zeros(padded, np.float32)
+        upper[: view.n_rows] = np.inf
         upper[view.n_rows :] = -np.inf
         self._bounds = Bounds(
-            self._padded_labels, upper, np.zeros((padded // WORD, groups, WORD), np.float32), NO_LABELS
+            self._padded_labels, upper, view.storage.zeros((padded // WORD, groups, WORD), np.float32), NO_LABELS
         )
         self._enough = min(max(int(_CHUNK_BYTES / screening.code_bytes), WORD), MOST_ACTIVE, 128 * groups, view.n_rows)
         self._full_work = self._work = view.n_rows * (n_panels * screening.panel_time + 15)

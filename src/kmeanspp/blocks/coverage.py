@@ -29,7 +29,8 @@ class Coverage:
 
     def __init__(self, view: View, identity: bytes) -> None:
         self.identity, self._view, self._rounds_seen, self._seen = identity, view, 0, 0
-        self.costs, self.owners = np.full(view.n_rows, np.inf), np.zeros(view.n_rows, np.int32)
+        self.costs, self.owners = (view.storage.zeros(view.n_rows, kind) for kind in (np.float64, np.int32))
+        self.costs[:] = np.inf
 
     def update(self, candidates: Candidates) -> None:
         view = self._view

@@ -64,7 +64,7 @@ class DenseScreening(Screening):
     def __init__(self, storage: Storage, integer: bool) -> None:
         # No reference to the storage is kept: the cycle would hold the codes until the next garbage collection.
         self._rows, self._threads, self._spare_bytes = storage.rows, storage.threads, storage.spare_bytes
-        self._integer, (count, width) = integer, storage.shape
+        self._integer, (count, width), self._zeros = integer, storage.shape, storage.zeros
         self._stored: FloatScreen | IntegerScreen | None = None
         self._scratch: dict[tuple[int, int], FloatScreen | IntegerScreen] = {}
         self.relative_error = float(code_error(width)) / CODE_LENGTH if integer else (width + 4) * 2.0**-24
@@ -82,12 +82,12 @@ class DenseScreening(Screening):
         self._ordinary = 1e-100 < spread < 1e100 and np.abs(self._origin).max() < 1e100
 
     def _new_screen(self, size: int, stored: bool) -> FloatScreen | IntegerScreen:
-        width = len(self._origin)
+        width, zeros = len(self._origin), self._zeros if stored else np.zeros
         if not self._integer:
-            return FloatScreen(np.empty((size, width), np.float32), self._origin, self.gauge, stored)
+            return FloatScreen(zeros((size, width), np.float32), self._origin, self.gauge, stored)
         words = (width + 1) // 2
-        codes = aligned_zeros(size * words, np.int32).reshape(size, words)
-        return IntegerScreen(codes, self._origin, self.gauge, stored, np.empty((size, 3), np.float32), self._staging())
+        codes = aligned_zeros(size * words, np.int32, zeros).reshape(size, words)
+        return IntegerScreen(codes, self._origin, self.gauge, stored, zeros((size, 3), np.float32), self._staging())
 
     def _staging(self) -> Array:
         return np.zeros((8, round_up(len(self._origin), PANEL)), np.float32)

@@ -9,7 +9,19 @@ from numpy.random import RandomState
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.blocks.centers import norms_of
 from kmeanspp.blocks.vectors import VectorBlock
-from kmeanspp.kernels.halving import COST, FINDINGS_SIZE, SIZE, UNIFORMS, WEIGHT, Rules, descend_tree, halve_clusters
+from kmeanspp.kernels.halving import (
+    COST,
+    FINDINGS_SIZE,
+    PULL,
+    SIZE,
+    TOTAL_WEIGHT,
+    UNIFORMS,
+    Rules,
+    Workspace,
+    descend_tree,
+    halve_clusters,
+)
+from kmeanspp.kernels.hartigan import LEDGER_SIZE
 from kmeanspp.threads import over_ranges
 
 
@@ -20,28 +32,30 @@ class Halves:
     centers: Floats
     sizes: Floats
     weights: Floats
+    pulls: Floats  # The weights or, on the sphere, the lengths of the sums.
     costs: Floats
 
 
-def halve(
-    block: VectorBlock, order: Indices, spans: Indices, random: RandomState, plusplus: bool, max_iter: int, tol: float
-) -> Halves:
-    """Run 2-means on each span of `order`, which lists rows, and rearrange the span so that its first half is first."""
-    count, width, sizes = len(spans), block.n_features, spans[:, 1] - spans[:, 0]
-    centers, findings = np.zeros((count, 2, width)), np.zeros((count, FINDINGS_SIZE))
-    rules = Rules(
-        plusplus, int(max_iter), float(tol), block.dtype == np.float32 and not block.spherical, block.spherical
-    )
+def halve(block: VectorBlock, order: Indices, spans: Indices, rules: Rules, random: RandomState) -> Halves:
+    """Split each span of `order`, which lists rows, and rearrange the span so that its first half is first."""
+    count, width, sizes = len(spans), block.n_features, (spans[:, 1] - spans[:, 0]).tolist()
+    centers, findings = np.zeros((count, 2, width)), np.zeros((count, FINDINGS_SIZE, 2))
     uniforms = random.random_sample((count, UNIFORMS))
     run = partial(halve_clusters, block.rows, block.weights, order, spans, uniforms, rules, centers, findings)
 
     def task(start: int, stop: int) -> None:
-        longest = max(sizes[start:stop].tolist())
-        run(np.empty((3, longest)), np.empty(longest, np.intp), np.zeros((2, width)), start, stop)
+        longest = max(sizes[start:stop])
+        rows = np.empty((3, longest)), np.empty(longest, np.intp)
+        run(Workspace(*rows, np.empty((2, width)), np.empty((LEDGER_SIZE, 2))), start, stop)
 
-    work = (sum(sizes.tolist()) * block.storage.row_time + count * width) * (5 + min(max_iter, 10))
+    work = (sum(sizes) * block.storage.row_time + count * width) * (6 + 2 * min(rules.max_iter, 6))
     over_ranges(task, count, work, block.threads)
-    return Halves(centers, *(findings[:, field : field + 2] for field in (SIZE, WEIGHT, COST)))
+    return Halves(centers, *(findings[:, field] for field in (SIZE, TOTAL_WEIGHT, PULL, COST)))
+
+
+def rules_for(block: VectorBlock, *, plusplus: bool, max_iter: int, tol: float, relabel: bool) -> Rules:
+    single = block.dtype == np.float32 and not block.spherical
+    return Rules(plusplus, int(max_iter), float(tol), single, block.spherical, relabel)
 
 
 def descend(block: VectorBlock, halves: Floats, children: Indices) -> Labels:

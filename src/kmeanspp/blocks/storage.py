@@ -21,6 +21,7 @@ class Storage(ABC):
     """A matrix and its screening, shared by all the blocks that are subsets of it."""
 
     row_time: float  # Nanoseconds to load and measure a row.
+    zeros: Any = staticmethod(np.zeros)  # Makes what is kept for each row. Rows on disk keep that on disk too.
 
     def __init__(self, rows: Rows, shape: tuple[int, int], spherical: bool, threads: int) -> None:
         self.rows, self.shape, self.spherical, self.threads = rows, shape, spherical, threads
@@ -29,7 +30,7 @@ class Storage(ABC):
         self.spare_bytes = self.row_entries * rows.values.itemsize
         if spherical:
             self.check()
-            self.rows = rows._replace(factors=np.empty(shape[0]))
+            self.rows = rows._replace(factors=self.zeros(shape[0], np.float64))
             task = partial(unit_factors, self.rows, np.zeros(shape[1]))
             over_ranges(task, shape[0], rows.values.size, threads)
             self.spare_bytes -= 8

@@ -29,12 +29,12 @@ class RunningSums:
         self._segment_rows = _segment_rows(view.n_rows, max(256 * sums_in_rows, 8192), 32)
         segments = -(-view.n_rows // self._segment_rows)
         self._sums, self._tallies = (
-            np.zeros((segments, n_clusters, width)),
-            np.zeros((segments, n_clusters, TALLY_SIZE)),
+            view.storage.zeros((segments, n_clusters, width), np.float64),
+            view.storage.zeros((segments, n_clusters, TALLY_SIZE), np.float64),
         )
         merged_sums = np.zeros((n_clusters, width)) if segments > 1 else self._sums[0]
         self.totals = Totals(merged_sums, np.zeros((n_clusters, TALLY_SIZE)))
-        self._counted = np.zeros(round_up(view.n_rows, WORD), np.int32)
+        self._counted = view.storage.zeros(round_up(view.n_rows, WORD), np.int32)
         self._counted[: view.n_rows] = -1
 
     def follow(self, labels: Labels, changed: int) -> None:

@@ -105,6 +105,10 @@ class VectorBlock:
     def load(self, chosen: Indices) -> Self:
         return self.subset(chosen)
 
+    def block_of(self, rows: Any, weights: Floats) -> Self:
+        """Other rows, such as a summary of these, to be worked on in the same way."""
+        return self.of(rows, weights=weights, spherical=self.spherical, threads=self.threads)
+
     def weights_of(self, chosen: Indices) -> Floats:
         return self.weights[chosen] if self.weights.size else np.ones(len(chosen))
 

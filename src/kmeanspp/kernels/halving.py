@@ -1,4 +1,4 @@
-"""2-means for many small clusters at once, where the engine's set-up for each would outweigh the work."""
+"""Split many small clusters in two, by Hartigan's moves, where the engine's set-up would outweigh the work."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,14 @@ import numpy as np
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.kernels.centers import move_center
 from kmeanspp.kernels.compiler import inline, kernel
+from kmeanspp.kernels.hartigan import NORM, WEIGHT, cost_of_joining, transfer
 from kmeanspp.kernels.pointers import Pointer, at, stack
 from kmeanspp.kernels.rows import Rows, add_row, factor_of, fetch, source_of, squared_distance, squared_length
 
-# What is found of a cluster, for one half and then the other. Mass is the total magnitude of the terms in its sum.
-NORM, SIZE, WEIGHT, COST, MASS, PEAK_MASS, FINDINGS_SIZE = range(0, 14, 2)
+# What is found of each half. It pulls on its centre with its weight or, on the sphere, with the length of its sum.
+SIZE, TOTAL_WEIGHT, PULL, COST, FINDINGS_SIZE = range(5)
+SURPRISE = 1.3  # A sample that understates the cost by this factor has missed something.
+_SAMPLE = 256
 UNIFORMS = 3  # For each cluster: one for the first seed, and one for each candidate for the second.
 
 
@@ -21,6 +24,14 @@ class Rules(NamedTuple):
     tol: float
     single: bool
     spherical: bool
+    relabel: bool  # End by giving each row to the nearer half. Without that, the costs mean nothing.
+
+
+class Workspace(NamedTuple):
+    squares: Floats  # Three rows, as long as the longest span.
+    sides: Indices
+    sums: Floats  # Two rows.
+    ledger: Floats
 
 
 @inline
@@ -38,41 +49,73 @@ def _draw(weights: Floats, members: Pointer, odds: Pointer, size: int, uniform: 
 
 @inline
 def _seed(
-    rows: Rows,
-    weights: Floats,
-    members: Pointer,
-    size: int,
-    uniforms: Pointer,
-    plusplus: bool,
-    halves: Pointer,
-    scratch: Floats,
-    spare: Floats,
+    rows: Rows, weights: Floats, members: Pointer, size: int, uniforms: Pointer, plusplus: bool, work: Workspace
 ) -> None:
-    """Place the two halves on rows, and leave each member's squared distances to them in the scratch."""
-    width, least, trial = spare.shape[1], np.inf, at(spare, 0)
-    odds = at(scratch, 0)
+    """Choose two rows, and leave each member's squared distances to them in the first two rows of the squares."""
+    width, least, seed, squares = work.sums.shape[1], np.inf, at(work.sums, 0), work.squares
+    odds = at(squares, 2 * squares.shape[1])
     for position in range(size):
         odds[position] = 1
     for draw in range(UNIFORMS if plusplus else 2):
         drawn = _draw(weights, members, odds, size, uniforms[draw])
-        add_row(rows, source_of(rows.subset, drawn), 1.0, trial)
-        squares, norm, cost = at(scratch, draw * scratch.shape[1]), squared_length(trial, width), 0.0
+        for column in range(width):
+            seed[column] = 0
+        add_row(rows, source_of(rows.subset, drawn), 1.0, seed)
+        norm, cost = squared_length(seed, width), 0.0
         for position in range(size):
             fetch(rows, source_of(rows.subset, members[min(position + 4, size - 1)]))
-            squares[position] = squared_distance(rows, source_of(rows.subset, members[position]), trial, norm)
-            cost += min(squares[position], scratch[0, position]) * factor_of(weights, members[position])
-        better = draw < 2 or cost < least * (1 - 1e-9)
-        for column in range(width):
-            if better:
-                halves[min(draw, 1) * width + column] = trial[column]
-            trial[column] = 0
-        for position in range(size if better and draw == 2 else 0):
-            scratch[1, position] = squares[position]
-        if draw == 0 and not plusplus:
-            odds = at(scratch, 2 * scratch.shape[1])
-            for position in range(size):
-                odds[position] = members[position] != drawn
-        least = cost
+            squares[draw, position] = squared_distance(rows, source_of(rows.subset, members[position]), seed, norm)
+            cost += min(squares[draw, position], squares[0, position]) * factor_of(weights, members[position])
+            if not plusplus and members[position] == drawn:
+                odds[position] = 0
+        for position in range(size if draw == 2 and cost < least * (1 - 1e-9) else 0):
+            squares[1, position] = squares[2, position]
+        least, odds = cost, at(squares, 0) if plusplus else odds
+
+
+@inline
+def _add_up(rows: Rows, weights: Floats, members: Pointer, size: int, work: Workspace) -> None:
+    """Sum the two sides afresh."""
+    sums, width = at(work.sums, 0), work.sums.shape[1]
+    for column in range(2 * width):
+        sums[column] = 0
+    work.ledger[WEIGHT, 0] = work.ledger[WEIGHT, 1] = 0
+    for position in range(size):
+        side, weight = work.sides[position], factor_of(weights, members[position])
+        add_row(rows, source_of(rows.subset, members[position]), weight, at(sums, side * width))
+        work.ledger[WEIGHT, side] += weight
+    for side in range(2):
+        work.ledger[NORM, side] = squared_length(at(sums, side * width), width)
+
+
+@inline
+def _sweep(
+    rows: Rows, weights: Floats, members: Pointer, size: int, work: Workspace, spherical: bool
+) -> tuple[float, float]:
+    """Give each row the chance of Hartigan's move. Returns the fall in cost, and roughly the cost."""
+    fall = cost = 0.0
+    for position in range(size):
+        side, weight = work.sides[position], factor_of(weights, members[position])
+        if work.ledger[WEIGHT, side] > weight * (1 + 1e-6):
+            source = source_of(rows.subset, members[position])
+            saving = -cost_of_joining(rows, source, -weight, work.sums, work.ledger, side, spherical)
+            rise = cost_of_joining(rows, source, weight, work.sums, work.ledger, 1 - side, spherical)
+            cost += saving
+            if rise < saving * (1 - 1e-9):
+                transfer(rows, source, weight, work.sums, work.ledger, side, 1 - side)
+                work.sides[position], fall = 1 - side, fall + saving - rise
+    return fall, cost
+
+
+@inline
+def _mean_cost(weights: Floats, members: Pointer, size: int, count: int, squares: Floats) -> float:
+    """Of `count` evenly spaced members, at the nearer half."""
+    cost = total = 0.0
+    for taken in range(count):
+        position = taken * size // count if count < size else taken
+        weight = factor_of(weights, members[position])
+        cost, total = cost + weight * min(squares[0, position], squares[1, position]), total + weight
+    return cost / total
 
 
 @kernel
@@ -85,74 +128,61 @@ def halve_clusters(
     rules: Rules,
     halves: Floats,
     findings: Floats,
-    scratch: Floats,
-    sides: Indices,
-    sums: Floats,
+    work: Workspace,
     start: int,
     stop: int,
 ) -> None:
-    """Split each of a range of clusters, whose rows are a span of `order`, and put its first half's rows first.
-
-    `scratch` is three rows and `sides` one, as long as the longest span. `sums` is two rows of zeros.
-    """
-    width, squares = sums.shape[1], stack(2, np.float64)
+    """Split each of a range of clusters, whose rows are a span of `order`, and put its first half's rows first."""
+    width, squares, sample = work.sums.shape[1], work.squares, stack(_SAMPLE, np.intp)
     for cluster in range(start, stop):
         members, size = at(order, spans[cluster, 0]), spans[cluster, 1] - spans[cluster, 0]
-        pair, found = at(halves, 2 * cluster * width), at(findings, cluster * FINDINGS_SIZE)
         if size == 0:
             continue
-        _seed(rows, weights, members, size, at(uniforms, cluster * UNIFORMS), rules.plusplus, pair, scratch, sums)
-        # A row can change sides only once the centres have drifted, in all, as far as its deadline.
-        deadlines, drift, cost, shift, afresh = at(scratch, 2 * scratch.shape[1]), 0.0, 0.0, np.inf, True
-        for iteration in range(rules.max_iter + 1):
-            last = iteration == rules.max_iter or shift * (found[WEIGHT] + found[WEIGHT + 1]) <= rules.tol * cost
-            if afresh or last:
-                cost = 0.0
-                for field in range(SIZE, FINDINGS_SIZE):
-                    found[field] = 0
-                for column in range(2 * width):
-                    at(sums, 0)[column] = 0
-            for position in range(size):
-                if not (afresh or last or deadlines[position] <= drift):
-                    continue
-                source, weight = source_of(rows.subset, members[position]), factor_of(weights, members[position])
-                old = -1 if afresh or last else sides[position]
-                for half in range(2):
-                    if iteration == 0:
-                        squares[half] = scratch[half, position]
-                    elif last and deadlines[position] > drift and half != sides[position]:
-                        squares[half] = np.inf
-                    else:
-                        squares[half] = squared_distance(rows, source, at(pair, half * width), found[NORM + half])
-                sides[position] = new = 1 if squares[1] < squares[0] else 0
-                deadlines[position] = (drift + np.sqrt(squares[1 - new])) * (1 - 1e-9) - np.sqrt(squares[new])
-                for half in range(2 if new != old else 0):
-                    if half == new or half == old:
-                        sign = 1.0 if half == new else -1.0
-                        found[SIZE + half] += sign
-                        found[WEIGHT + half] += sign * weight
-                        found[COST + half] += sign * weight * squares[half]
-                        cost += sign * weight * squares[half]
-                        if not last:
-                            found[MASS + half] += sign * add_row(rows, source, sign * weight, at(sums, half * width))
-                            found[PEAK_MASS + half] = max(found[PEAK_MASS + half], found[MASS + half])
-            if last or found[SIZE] * found[SIZE + 1] == 0:
+        # A large cluster's early sweeps, which are most of them, need only a sample.
+        chosen, count = (sample, _SAMPLE) if size > 2 * _SAMPLE else (members, size)
+        for position in range(count if count < size else 0):
+            sample[position] = members[position * size // _SAMPLE]
+        seeded = False
+        while True:
+            if not seeded:
+                _seed(rows, weights, chosen, count, at(uniforms, cluster * UNIFORMS), rules.plusplus, work)
+            for position in range(count):
+                work.sides[position] = squares[1, position] < squares[0, position] * (1 - 1e-9)
+            for finished in range(2):  # The second sum leaves no residue of the rows that moved.
+                _add_up(rows, weights, chosen, count, work)
+                for _ in range(0 if finished or work.ledger[WEIGHT, 1] == 0 else rules.max_iter):
+                    fall, cost = _sweep(rows, weights, chosen, count, work, rules.spherical)
+                    if fall <= rules.tol * cost:
+                        break
+            for side in range(2):
+                pull = np.sqrt(work.ledger[NORM, side]) if rules.spherical else work.ledger[WEIGHT, side]
+                center, total = at(halves, (2 * cluster + side) * width), at(work.sums, side * width)
+                findings[cluster, PULL, side] = pull
+                work.ledger[NORM, side] = move_center(center, total, pull or 1.0, width, rules.single)[1]
+            for position in range(size if rules.relabel or count < size else 0):
+                fetch(rows, source_of(rows.subset, members[min(position + 4, size - 1)]))
+                for side in range(2):
+                    source, center = source_of(rows.subset, members[position]), at(halves, (2 * cluster + side) * width)
+                    squares[side, position] = squared_distance(rows, source, center, work.ledger[NORM, side])
+            if count == size:
                 break
-            shift, afresh = 0.0, False
-            for half in range(2):
-                total = at(sums, half * width)
-                divisor = np.sqrt(squared_length(total, width)) if rules.spherical else found[WEIGHT + half]
-                if divisor > 0:
-                    step, found[NORM + half], _ = move_center(
-                        at(pair, half * width), total, divisor, width, rules.single
-                    )
-                    shift, drift, cost = shift + step, drift + np.sqrt(step), cost - divisor * step
-                afresh |= found[PEAK_MASS + half] > 2.0**10 * found[MASS + half]  # A huge row has left its residue.
-            shift = np.inf if afresh else shift
-            cost = max(cost, 0.0)
-        for column in range(2 * width):
-            at(sums, 0)[column] = 0
-        _partition(members, size, sides)
+            # Seed again on all the rows if the sample was all one row, or missed rows that cost much.
+            sampled = _mean_cost(weights, members, size, _SAMPLE, squares)
+            seeded = (
+                work.ledger[WEIGHT, 1] > 0 and _mean_cost(weights, members, size, size, squares) < SURPRISE * sampled
+            )
+            chosen, count = members, size
+        for position in range(size):
+            if rules.relabel:  # A half with no centre wins nothing.
+                work.sides[position] = (
+                    squares[1, position] < squares[0, position]
+                    and min(findings[cluster, PULL, 0], findings[cluster, PULL, 1]) > 0
+                )
+            side, weight = work.sides[position], factor_of(weights, members[position])
+            findings[cluster, SIZE, side] += 1
+            findings[cluster, TOTAL_WEIGHT, side] += weight
+            findings[cluster, COST, side] += weight * squares[side, position]
+        _partition(members, size, work.sides)
 
 
 @inline

@@ -14,10 +14,10 @@ WEIGHT, NORM, CHANGED_AT, LEDGER_SIZE = range(4)
 
 
 @inline
-def _cost_of_joining(
+def cost_of_joining(
     rows: Rows, source: int, weight: float, sums: Floats, ledger: Floats, cluster: int, spherical: bool
 ) -> Any:
-    """What a cluster's cost rises by when a row joins and its centre follows. With a negative weight, the row leaves."""
+    """The rise in a cluster's cost when a row joins and its centre follows. With a negative weight, the row leaves."""
     total, norm = ledger[WEIGHT, cluster], ledger[NORM, cluster]
     length = np.sqrt(norm) if spherical else total
     # The centre is the sum over `length`. Scaling the row instead keeps a sparse row's work sparse.
@@ -27,6 +27,15 @@ def _cost_of_joining(
     # On the sphere the cost is 2 (weight - length of sum). This form of its rise has no cancellation.
     pull = weight * length * squared
     return 2 * pull / (length + weight + np.sqrt(max((length + weight) ** 2 - pull, 0.0)))
+
+
+@inline
+def transfer(rows: Rows, source: int, weight: float, sums: Floats, ledger: Floats, old: int, new: int) -> None:
+    for cluster, signed in ((old, -weight), (new, weight)):
+        total = at(sums, cluster * sums.shape[1])
+        ledger[NORM, cluster] = scaled_distance(rows, source, -signed, total, ledger[NORM, cluster])
+        add_row(rows, source, signed, total)
+        ledger[WEIGHT, cluster] += signed
 
 
 @kernel
@@ -48,7 +57,7 @@ def hartigan_sweep(
 
     A row stops being `worth_a_look` once its margin is `slack` times its own pull on the two centres.
     """
-    width, fall = sums.shape[1], 0.0
+    fall = 0.0
     for row in range(start, stop):
         own, weight = np.int64(labels[row]), factor_of(weights, row)
         if not worth_a_look[row] or ledger[WEIGHT, own] < weight * (1 + 1e-6):
@@ -64,7 +73,7 @@ def hartigan_sweep(
             cluster, signed = (own, -weight) if place < 0 else (np.int64(rivals[row, place]), weight)
             if place >= 0 and cluster == own:
                 continue
-            rise = _cost_of_joining(rows, source, signed, sums, ledger, cluster, spherical)
+            rise = cost_of_joining(rows, source, signed, sums, ledger, cluster, spherical)
             if place < 0:
                 saving = -rise
             elif rise < least * (1 - 1e-9):
@@ -74,10 +83,6 @@ def hartigan_sweep(
         if least < saving * (1 - 1e-9):
             fall += saving - least
             labels[row], rivals[row, best] = rivals[row, best], own
-            for cluster, signed in ((own, -weight), (np.int64(labels[row]), weight)):
-                total = at(sums, cluster * width)
-                ledger[NORM, cluster] = scaled_distance(rows, source, -signed, total, ledger[NORM, cluster])
-                add_row(rows, source, signed, total)
-                ledger[WEIGHT, cluster] += signed
-                ledger[CHANGED_AT, cluster] = now
+            transfer(rows, source, weight, sums, ledger, own, np.int64(labels[row]))
+            ledger[CHANGED_AT, own] = ledger[CHANGED_AT, labels[row]] = now
     return fall
