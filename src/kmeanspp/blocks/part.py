@@ -62,6 +62,10 @@ class PartBlock(VectorBlock):
         """The largest magnitude. Finding it refuses values that have no distances."""
         return self.storage.check()
 
+    def cover(self, candidates: Candidates) -> Floats:
+        self.storage.screening.expect_passes()  # Rounds follow, and then Lloyd's iterations.
+        return super().cover(candidates)
+
     def seeding_mass(self, seeds: Seeds | None) -> float:
         """The weighted sum of the rows' costs, which are 1 before there is a seed."""
         return self.total_weight if seeds is None else self.weighted_sum(self._covered(seeds).costs)

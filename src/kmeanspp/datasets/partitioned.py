@@ -108,7 +108,7 @@ class Partitioned:
         return self.fold(methodcaller("draw_by_cost", centers, per_cost, per_weight, seed))  # type: ignore[no-any-return]
 
     def cell_totals(self, centers: Centers, cells: Floats, cell_starts: Indices) -> Totals:
-        return self.fold(methodcaller("cell_totals", centers, cells, cell_starts))  # type: ignore[no-any-return]
+        return self.fold(partial(_cell_totals, centers, cells, cell_starts))
 
     def cover(self, candidates: Candidates) -> Floats:
         return self.fold(methodcaller("cover", candidates))  # type: ignore[no-any-return]
@@ -140,8 +140,16 @@ def _on_block(task: Callable[[PartBlock], Result], part: Part, first_row: int) -
 
 
 def _step(centers: Centers, block: PartBlock) -> Totals:
-    totals = block.step(centers)
-    return Totals.of(totals.sums.copy(), totals.weights)  # The block's own arrays change with its next step.
+    return _detached(block.step(centers))
+
+
+def _cell_totals(centers: Centers, cells: Floats, cell_starts: Indices, block: PartBlock) -> Totals:
+    return _detached(block.cell_totals(centers, cells, cell_starts))
+
+
+def _detached(totals: Totals) -> Totals:
+    """A block's own arrays change with its next step, and may lie in its scratch file."""
+    return Totals.of(totals.sums.copy(), totals.weights)
 
 
 def _costs(centers: Centers, block: PartBlock) -> Floats:

@@ -9,13 +9,14 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from kmeanspp.arrays import Array, round_up
 
-_LINE = 64
+_LINE, _HUGE_PAGE = 64, 1 << 21
 
 
 def spool(batches: Iterable[Array], dtype: Any, width: int) -> Array:
@@ -37,7 +38,10 @@ def temporary_array(shape: tuple[int, ...], dtype: Any) -> Array:
     if math.prod(shape) * np.dtype(dtype).itemsize > free_space():  # Filling the disk through a map kills the process.
         raise _no_room("No space left on device")
     with tempfile.TemporaryFile() as stream:
-        return np.memmap(stream, dtype, "w+", shape=shape)
+        array = np.memmap(stream, dtype, "w+", shape=shape)
+    with suppress(AttributeError, OSError):  # Where the system has huge pages for files, they spare most faults.
+        array.base.madvise(mmap.MADV_HUGEPAGE)  # type: ignore[union-attr]
+    return array
 
 
 def free_space() -> int:
@@ -56,11 +60,15 @@ def mapped_file(array: Any) -> Any:
 
 
 def release(array: Any) -> None:
-    """Take a memory map's pages out of this process. They stay in the system's cache for as long as it has room."""
+    """Take the pages under a view of a memory map out of this process. The system caches them while it has room."""
     whole = mapped_file(array)
     # A copy-on-write map holds changes that exist nowhere else.
-    if whole is not None and whole.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
-        whole.base.madvise(mmap.MADV_DONTNEED)
+    if whole is None or whole.mode == "c" or not hasattr(mmap, "MADV_DONTNEED"):
+        return
+    origin = whole.ctypes.data - whole.offset % mmap.ALLOCATIONGRANULARITY
+    start, stop = (address - origin for address in np.lib.array_utils.byte_bounds(array))
+    start = max(start // _HUGE_PAGE - 1, 0) * _HUGE_PAGE  # The system maps a page's neighbours with it.
+    whole.base.madvise(mmap.MADV_DONTNEED, start, stop - start + _HUGE_PAGE)
 
 
 class Allowance:

@@ -1,8 +1,10 @@
 """A matrix that this process works through a part at a time."""
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,17 +41,17 @@ class Streamed(Source):
         return unit
 
     def run(self, tasks: Mapping[int, Callable[[Part], Result]]) -> Iterator[Result]:
-        for index, task in tasks.items():
-            span = self._span(index)
-            part = self._kept.get(index) or self._new_part(
-                index, self.X[span], None if self._weights is None else self._weights[span]
-            )
-            if index < self.n_kept:
-                self._kept[index] = part
-            result = task(part)
-            del part
-            self._release()
-            yield result
+        return (self._visit(index, task) for index, task in tasks.items())
+
+    def _visit(self, index: int, task: Callable[[Part], Result]) -> Result:
+        rows, weights = self.X[self._span(index)], None if self._weights is None else self._weights[self._span(index)]
+        part = self._kept.get(index) or self._new_part(index, rows, weights)
+        if index < self.n_kept:
+            self._kept[index] = part
+        result = task(part)
+        release(rows)
+        release(weights)
+        return result
 
     def map(self, task: Callable[[Part], Any], shape: tuple[int, ...], dtype: Any) -> Any:
         out = self._new_output((self.n_rows, *shape), dtype)
@@ -66,40 +68,53 @@ class Streamed(Source):
     def _span(self, index: int) -> slice:
         return slice(index * self.part_rows, (index + 1) * self.part_rows)
 
-    def _release(self) -> None:
-        release(self.X)
-        release(self._weights)
-
 
 class OnDisk(Streamed):
-    """A memory map. Of the limit, an eighth is for the rows at hand, and as much again for their codes.
+    """A memory map. Two parts are at hand at a time, each an eighth of the limit, with their codes.
 
-    Half is for labels and bounds. What does not fit there goes to a temporary file, so that pruning goes on.
+    Half the limit is for labels and bounds. What does not fit there goes to a temporary file, so that pruning goes on.
     """
 
     def __init__(self, X: Array, spherical: bool, threads: int, memory_limit: int, once: bool) -> None:
         row_bytes = X.shape[1] * X.itemsize + 64  # With what a block keeps for a row, beyond a copy's worth.
         super().__init__(X, memory_limit // 8 // row_bytes, spherical, threads, memory_limit)
-        self.dtype, self._slab_bytes = center_dtype(X.dtype), round_up(self.part_rows * row_bytes, 4096)
-        self.n_kept = 0 if once else min(self.n_parts, free_space() // 2 // self._slab_bytes)
+        self.dtype, slab_bytes = center_dtype(X.dtype), round_up(self.part_rows * row_bytes, 4096)
+        self.n_kept = 0 if once else min(self.n_parts, free_space() // 2 // slab_bytes)
+        self._slabs = temporary_array((self.n_kept, slab_bytes), np.uint8) if self.n_kept else np.empty((0, 0))
+        # While one part is being mapped, merged or released, the other keeps the cores busy.
+        self._lanes = 1 if once else min(threads, 2)
+        self._pool = ThreadPoolExecutor(self._lanes, thread_name_prefix="kmeanspp-disk")
 
-    @cached_property
-    def _scratch(self) -> Array:
-        return temporary_array((self.n_kept, self._slab_bytes), np.uint8)
+    def run(self, tasks: Mapping[int, Callable[[Part], Result]]) -> Iterator[Result]:
+        if self._lanes == 1:
+            yield from super().run(tasks)
+            return
+        waiting: deque[Future[Result]] = deque()
+        try:
+            for index, task in tasks.items():
+                waiting.append(self._pool.submit(self._visit, index, task))
+                if len(waiting) > self._lanes + 1:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            for future in waiting:
+                future.cancel()
+
+    def _visit(self, index: int, task: Callable[[Part], Result]) -> Result:
+        result = super()._visit(index, task)
+        if index < self.n_kept:
+            release(self._slabs[index])
+        return result
 
     def _new_part(self, index: int, rows: Any, weights: Floats | None) -> Part:
-        zeros: Any = np.zeros
-        if index < self.n_kept:
-            zeros = Allowance(self.memory_limit // 2 // self.n_kept, np.asarray(self._scratch[index])).zeros
-        return Part(
-            rows, weights, partial(PartBlock.placed, zeros=zeros, spherical=self.spherical, threads=self.threads)
-        )
+        options: dict[str, Any] = {"spherical": self.spherical, "threads": -(-self.threads // self._lanes)}
+        if index >= self.n_kept:
+            return Part(rows, weights, partial(PartBlock.of, **options))
+        allowance = Allowance(self.memory_limit // 2 // self.n_kept, np.asarray(self._slabs[index]))
+        return Part(rows, weights, partial(PartBlock.placed, zeros=allowance.zeros, **options))
 
     def expect_centers(self, count: int) -> None:
         # A block also keeps the centres, packed, and their sums.
         self.n_kept = min(self.n_kept, max(self.memory_limit // 4, 1 << 26) // (12 * count * self.n_features + 30_000))
         self._kept = {index: part for index, part in self._kept.items() if index < self.n_kept}
-
-    def _release(self) -> None:
-        super()._release()
-        release(vars(self).get("_scratch"))

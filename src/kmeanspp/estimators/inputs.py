@@ -27,6 +27,10 @@ def is_tensor(X: Any) -> bool:
     return isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def wants_gpu(X: Any, device: str | None) -> bool:
+    return is_tensor(X) and bool(X.is_cuda) if device is None else device != "cpu"
+
+
 def on_host(values: Any) -> Any:
     """A tensor as a NumPy array, and anything else as it is."""
     if not is_tensor(values):
@@ -132,10 +136,18 @@ class Training(Selection[VectorBlock], Units):
     passes_are_costly = False
 
     @classmethod
-    def of(cls, X: Any, sample_weight: Any, metric: str, threads: int, to_fit: bool = True) -> "Training":
+    def of(
+        cls,
+        X: Any,
+        sample_weight: Any,
+        metric: str,
+        threads: int,
+        to_fit: bool = True,
+        make_block: Any = VectorBlock.of,
+    ) -> "Training":
         """`X` has passed `check_matrix`. The result can be empty only when not `to_fit`."""
         weights, unit = check_weights(sample_weight, X.shape[0], not to_fit), 1.0
-        everything = VectorBlock.of(X, spherical=metric == "cosine", threads=threads)
+        everything = make_block(X, spherical=metric == "cosine", threads=threads)
         if to_fit:
             everything.check_for_fitting()
         else:

@@ -18,7 +18,7 @@ from kmeanspp.datasets.source import Part
 from kmeanspp.datasets.source import Source as Source
 from kmeanspp.datasets.stored import in_row_order, open_matrix
 from kmeanspp.datasets.streamed import OnDisk
-from kmeanspp.estimators.inputs import NO_DIRECTION, Units, check_matrix, check_weights, is_dask, is_tensor
+from kmeanspp.estimators.inputs import NO_DIRECTION, Units, check_matrix, check_weights, is_dask, on_host, wants_gpu
 
 DEFAULT_MEMORY_LIMIT = 512 << 20
 _PREFIXES = " kmgt"
@@ -41,14 +41,13 @@ def locate(
 ) -> Any:
     """A `Source`, or a checked matrix where the rows can be treated as in memory. `once` promises a single pass."""
     limit, names, spherical = parse_size(memory_limit), None, metric == "cosine"
-    on_gpu = is_tensor(X) and X.is_cuda if device is None else device != "cpu"
     if isinstance(X, str | os.PathLike):
         X, names = open_matrix(X, limit)
     source: Source
-    if on_gpu:
+    if wants_gpu(X, device):
         from kmeanspp.estimators.gpu import gpu_source
 
-        source = gpu_source(X, device, spherical, threads, None if memory_limit is None else limit, limit, once)
+        source = gpu_source(X, device, spherical, threads, None if memory_limit is None else limit, limit)
     elif is_dask(X):
         from kmeanspp.datasets.on_dask import OnDask
 
@@ -60,7 +59,7 @@ def locate(
             X = in_row_order(X, X.dtype if readable else np.float32 if X.dtype.str[1:] == "f4" else np.float64, limit)
         source = OnDisk(X, spherical, threads, limit, once)
     else:
-        X = X.detach().cpu() if is_tensor(X) else X
+        X = on_host(X)
         if names is None:
             return check_matrix(X, estimator, reset=reset)
         _check_columns(estimator, X.shape[1], names, reset)

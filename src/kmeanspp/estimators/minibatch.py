@@ -16,8 +16,9 @@ from kmeanspp.algorithms.refine import refine, search
 from kmeanspp.algorithms.streaming import absorb_chunk
 from kmeanspp.arrays import Floats, generator_from
 from kmeanspp.blocks.centers import Centers
+from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.estimators.base import AUTO, NON_NEGATIVE, POSITIVE_INTEGER
-from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix
+from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix, is_tensor, on_host, wants_gpu
 from kmeanspp.estimators.scalable import ScalableModel
 from kmeanspp.monitor import QUIET, Monitor
 from kmeanspp.threads import thread_count
@@ -168,20 +169,32 @@ class MiniBatchKMeans(ScalableModel):
 
         Chunks may come in any order: when one shows a new group, the centre that is cheapest to lose moves there.
         """
-        started = hasattr(self, "cluster_centers_")
-        if not started:
+        if not hasattr(self, "cluster_centers_"):
             self._validate_params()
         if np.shape(X)[:1] == (0,):
             return self
-        X = self._check_fitted_input(X) if started else check_matrix(X, self)
-        training = Training.of(X, sample_weight, self.metric, thread_count(self.n_jobs), to_fit=False)
-        if training.is_empty:
+        if not wants_gpu(X, self.device):
+            self._absorb(on_host(X), sample_weight, VectorBlock.of)
             return self
+        from kmeanspp.estimators import gpu
+
+        make_block = gpu.chunk_maker(X, self.device)
+        self._absorb(on_host(X), sample_weight, make_block)
+        for name in {"cluster_centers_", "labels_"} & vars(self).keys() if is_tensor(X) else ():
+            setattr(self, name, gpu.like(X, on_host(getattr(self, name))))
+        return self
+
+    def _absorb(self, X: Any, sample_weight: Any, make_block: Any) -> None:
+        started = hasattr(self, "cluster_centers_")
+        X = self._check_fitted_input(X) if started else check_matrix(X, self)
+        training = Training.of(X, sample_weight, self.metric, thread_count(self.n_jobs), False, make_block)
+        if training.is_empty:
+            return
         random = self._random_state = getattr(self, "_random_state", None) or check_random_state(self.random_state)
         if started:
-            dtype, means = self.cluster_centers_.dtype, getattr(self, "_means", None)
-            current = means is not None and np.array_equal(means.astype(dtype), self.cluster_centers_)
-            positions = means if means is not None and current else self.cluster_centers_
+            known, means = on_host(self.cluster_centers_), getattr(self, "_means", None)
+            dtype = known.dtype
+            positions = means if means is not None and np.array_equal(means.astype(dtype), known) else known
         else:
             dtype, positions = training.data.dtype, self._seed(training, random, QUIET).values
         centers = Centers(positions, spherical=self.metric == "cosine", threads=training.data.threads)
@@ -202,7 +215,6 @@ class MiniBatchKMeans(ScalableModel):
             stored = Centers(self.cluster_centers_, spherical=centers.spherical, threads=centers.threads)
             self.inertia_ = training.inertia(total_cost(training.data, stored))
             self.labels_ = training.labels(stored, self.cluster_centers_)
-        return self
 
     def _plan(self, n_rows: int) -> Plan:
         size = default_batch_size(n_rows, self.n_clusters) if isinstance(self.batch_size, str) else self.batch_size

@@ -1,0 +1,1 @@
+"""Triton only: tensors in, tensors out. Only the GPU back end imports this."""

@@ -1,0 +1,64 @@
+"""These tests run on a GPU, or through Triton's interpreter with TRITON_INTERPRET=1. `.ci/gpu` sets that up."""
+
+import os
+from dataclasses import replace
+from importlib.util import find_spec
+
+import pytest
+
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+
+if not (INTERPRETED or os.environ.get("KMEANSPP_TEST_GPU") == "1") or not (find_spec("torch") and find_spec("triton")):
+    collect_ignore = ["test_blocks.py", "test_kernels.py"]
+
+
+@pytest.fixture
+def device(monkeypatch):
+    """Under the interpreter, the CPU's tensors stand in for the GPU's."""
+    import torch
+
+    from kmeanspp.estimators import gpu
+
+    if not INTERPRETED:
+        return torch.device("cuda")
+    monkeypatch.setattr(gpu, "find_device", lambda name, X: torch.device("cpu"))
+    monkeypatch.setattr(gpu, "_free_bytes", lambda device: 1 << 30)
+    hasten_interpreter(monkeypatch)
+    return torch.device("cpu")
+
+
+def hasten_interpreter(monkeypatch):
+    """Most of its time goes on patching `triton.language` again at each nested call, and on unused overflow checks."""
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    monkeypatch.setattr(builder, "options", replace(builder.options, sanitize_overflow=False))
+    patch, run, patched = interpreter._patch_lang, interpreter.GridExecutor.__call__, {}
+
+    def patch_once(function):
+        if function.__module__ not in patched:
+            patched[function.__module__] = patch(function)
+        return patched[function.__module__]
+
+    monkeypatch.setattr(interpreter, "_patch_lang", patch_once)
+    monkeypatch.setattr(interpreter.GridExecutor, "__call__", lambda *args, **kw: patched.clear() or run(*args, **kw))
+
+
+@pytest.fixture
+def few_programs(device, monkeypatch):
+    """The interpreter's time goes by the number of programs, so whole fits get tall tiles and a small summary.
+
+    The tests of the kernels keep the real tiles.
+    """
+    from kmeanspp.datasets import partitioned
+    from kmeanspp.gpu_kernels import exact, scoring
+
+    if INTERPRETED:
+        tile, start = scoring._tile, partitioned.Partitioned.__init__
+        monkeypatch.setitem(exact._TILE, "ROWS", 512)
+        monkeypatch.setattr(scoring, "_tile", lambda depth, rows, centers: tile(depth, 512, centers))
+        monkeypatch.setattr(
+            partitioned.Partitioned,
+            "__init__",
+            lambda self, source: start(self, source) or setattr(self, "loadable_rows", 48),
+        )

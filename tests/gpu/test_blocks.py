@@ -1,0 +1,86 @@
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from large.contract import Contract, blobs, squares, uneven_weights
+from numpy.testing import assert_allclose, assert_array_equal
+
+from kmeanspp import KMeans, MiniBatchKMeans, load
+from kmeanspp.blocks import gpu_rows
+
+pytestmark = pytest.mark.usefixtures("few_programs")
+
+
+class TestResident(Contract):
+    @pytest.fixture
+    def place(self):
+        return lambda X: (X, {"device": "cuda"})
+
+
+class TestStreamed(Contract):
+    @pytest.fixture
+    def place(self):
+        return lambda X: (X, {"device": "cuda", "memory_limit": "260kB"})
+
+
+@pytest.mark.parametrize("limit", [None, "60kB"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int16], ids=str)
+def test_tensor_in_tensors_out(device, dtype, limit, tmp_path):
+    rows = torch.tensor(blobs(600) * 4, device=device).to(dtype).T.contiguous().T
+    rows.requires_grad_(rows.is_floating_point())
+    X, weights = rows.detach().double().cpu().numpy(), torch.tensor(uneven_weights(600), device=device)
+    model = KMeans(4, max_iter=2, refine=False, random_state=0, device="cuda", memory_limit=limit)
+    model.fit(rows, sample_weight=weights)
+    centers, distances = model.cluster_centers_, model.transform(rows)
+    for output in centers, distances, model.labels_, model.predict(rows):
+        assert output.device == rows.device
+    assert (
+        centers.dtype == distances.dtype == (torch.float64 if dtype in (torch.float64, torch.int16) else torch.float32)
+    )
+    assert_array_equal(rows.detach().double().cpu(), X)
+    expected = squares(X, centers.cpu())
+    assert_array_equal(model.labels_.cpu(), expected.argmin(axis=1))
+    assert_allclose(distances.cpu(), np.sqrt(expected), rtol=1e-6)
+    assert model.inertia_ == pytest.approx(uneven_weights(600) @ expected.min(axis=1), rel=1e-12)
+    model.save(tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").set_params(device="cpu").predict(X), model.labels_.cpu())
+
+
+def test_a_file_and_small_integers(tmp_path):
+    X = np.random.default_rng(0).integers(256, size=(9000, 8), dtype=np.uint8)
+    np.save(tmp_path / "rows.npy", X)
+    model = KMeans(3, init=X[:3], max_iter=1, device="cuda").fit(tmp_path / "rows.npy")
+    assert_allclose(model.cluster_centers_, KMeans(3, init=X[:3], max_iter=1).fit(X).cluster_centers_)
+
+
+def test_a_stream_of_tensors(device):
+    ours, expected = MiniBatchKMeans(7, random_state=0, device="cuda"), MiniBatchKMeans(7, random_state=0)
+    for chunk in np.split(blobs(600), 3):
+        ours.partial_fit(torch.tensor(chunk, device=device))
+        expected.partial_fit(chunk)
+    assert_allclose(ours.cluster_centers_.cpu(), expected.cluster_centers_)
+    assert_array_equal(ours.labels_.cpu(), expected.labels_)
+
+
+def test_seeding_screens_many_steps_in_a_pass(monkeypatch):
+    X, passes, mark = blobs(300, spread=3), [], gpu_rows.mark
+    monkeypatch.setattr(gpu_rows, "mark", lambda *arguments: passes.append(1) or mark(*arguments))
+    options = {"max_iter": 1, "refine": False, "random_state": 0}
+    model = KMeans(50, device="cuda", **options).fit(X)
+    assert_allclose(model.cluster_centers_, KMeans(50, **options).fit(X).cluster_centers_)
+    assert len(passes) < 15
+
+
+def test_reruns_agree_and_free_the_device_at_once(monkeypatch):
+    X, held, init = blobs(600, dtype=np.float32), weakref.WeakSet(), gpu_rows.GpuRows.__init__
+    monkeypatch.setattr(gpu_rows.GpuRows, "__init__", lambda self, *given: held.add(self) or init(self, *given))
+    gc.disable()
+    try:
+        first, second = (KMeans(4, max_iter=3, random_state=0, device="cuda").fit(X) for _ in range(2))
+        assert not held
+    finally:
+        gc.enable()
+    assert_array_equal(first.cluster_centers_, second.cluster_centers_)
+    assert first.inertia_ == second.inertia_
