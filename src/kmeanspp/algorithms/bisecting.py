@@ -65,9 +65,9 @@ class Tree:
 
         waiting, whole, cost = [entry(self.root)], [], self.root.cost
         while waiting and len(self.splits) + 1 < most_leaves:
-            if cost < enough_cost + 1e-9 * self.root.cost and enough_cost:  # The running total has lost digits.
+            if enough_cost and cost < enough_cost + 1e-9 * self.root.cost:  # The running total has lost digits.
                 cost = math.fsum(node.cost for node in [*whole, *(item[2] for item in waiting)])
-            if cost < enough_cost:
+            if enough_cost and cost < enough_cost:
                 break
             if not waiting[0][2].tried:
                 # The next few in line will nearly all be needed, and together they keep the threads busy.
@@ -85,7 +85,7 @@ class Tree:
                 monitor.say(f"New centroids from bisection: {np.array([half.center for half in node.halves])}")
             monitor.advance("Splitting", len(self.splits) + 1, None if enough_cost else most_leaves)
         self.leaves = [*whole, *(item[2] for item in waiting)]
-        return bool(waiting) or cost < enough_cost
+        return bool(waiting)
 
     def pad(self, n_leaves: int) -> None:
         """Add empty copies of a leaf until there are `n_leaves`. A tie goes to the first half, so they win nothing."""

@@ -26,6 +26,7 @@ def hartigan(block: VectorBlock, centers: Centers, most_rounds: int, least_fall:
     sums, weights = totals.sums.copy(), totals.weights.copy()
     labels = block.nearest(centers).copy()
     version = centers.version
+    block.make_room(28)
     for _ in range(most_rounds):
         nearest, runners_up = block.nearest_two(centers)
         rivals = np.where(nearest == labels, runners_up, nearest)[:, None]

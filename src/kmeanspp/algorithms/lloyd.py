@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from kmeanspp.blocks.centers import Centers, Totals
+from kmeanspp.arrays import Floats, Indices
+from kmeanspp.blocks.centers import Centers, Farthest, Totals
 from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.monitor import QUIET, Monitor
 
@@ -47,21 +48,30 @@ def total_cost(data: Dataset, centers: Centers) -> float:
 
 
 def fill_empty_clusters(data: Dataset, centers: Centers) -> None:
-    """Move centres until no cluster is empty, or no cluster has two distinct rows."""
-    for _ in range(len(centers)):
+    """Put the centres of empty clusters on far rows, until none is empty or no cluster has two distinct rows."""
+    for _ in range(2 * len(centers)):
         totals = data.step(centers)
-        if totals.all_filled or _move_and_refill(data, centers, totals) == 0:
+        if totals.all_filled:
+            break
+        farthest = data.farthest(centers)
+        takers, donors = _donations(totals.weights, farthest)
+        if not takers.size or centers.place(farthest.rows[donors], takers) == 0:
             break
 
 
+def _donations(weights: Floats, farthest: Farthest) -> tuple[Indices, Indices]:
+    """Empty clusters, and for each a cluster that can spare its farthest row, the farthest first."""
+    empty, donors = np.flatnonzero(weights == 0), np.argsort(-farthest.squared_distances, kind="stable")
+    donors = donors[farthest.mixed[donors]][: len(empty)]
+    return empty[: len(donors)], donors
+
+
 def _move_and_refill(data: Dataset, centers: Centers, totals: Totals) -> float:
-    """Move the centres to their means, giving each empty cluster the farthest row of a cluster that can spare it."""
+    """Move the centres to their means, as if each empty cluster had been given a row."""
     farthest = data.farthest(centers)
     sums, weights = totals.sums.copy(), totals.weights.copy()
-    empty = np.flatnonzero(weights == 0)
-    donors = np.argsort(-farthest.squared_distances, kind="stable")
-    donors = donors[farthest.mixed[donors]][: len(empty)]
-    takers, given = empty[: len(donors)], farthest.weights[donors]
+    takers, donors = _donations(weights, farthest)
+    given = farthest.weights[donors]
     sums[donors] -= farthest.rows[donors] * given[:, None]
     weights[donors] -= given
     # A donor that gave nearly all its weight is left with rounding noise, so it waits for the next iteration.

@@ -3,6 +3,8 @@
 The idea is that of Fritzke's LBG-U (1997) and breathing k-means (2020). Refinement and mini-batches both use it.
 """
 
+from typing import Self
+
 import numpy as np
 from numpy.random import RandomState
 
@@ -24,6 +26,7 @@ class Splits:
             block, order, spans, rules_for(block, plusplus=True, max_iter=_SWEEPS, tol=1e-2, relabel=False), random
         )
         self.halves, self.weights, pulls = found.centers, np.add.reduce(found.weights, 1), found.pulls
+        self.sizes = spans[:, 1] - spans[:, 0]
         # Ward's formula.
         gaps = self.halves[:, 0] - self.halves[:, 1]
         joint = pulls[:, 0] * (pulls[:, 1] / (pulls[:, 0] + pulls[:, 1] + 1e-300))
@@ -49,16 +52,20 @@ class Survey(Splits):
         self, block: VectorBlock, centers: Centers, labels: Labels, runners_up: Labels, random: RandomState
     ) -> None:
         super().__init__(block, labels, len(centers), random)
+        count, costs = len(centers), block.costs_by(labels, centers)
+        self.row_costs = costs / self.sizes.clip(1)
         seconds = block.squares_to(runners_up, centers.values, centers.norms)
-        closest = largest_by_label(labels, 1 / (seconds + 1e-300), len(centers))[1]
-        self._heirs: list[int] = runners_up[closest].tolist()  # Each cluster's closest neighbour.
-        firsts = block.squares_to(labels, centers.values, centers.norms)
-        if block.weights.size:
-            firsts *= block.weights
-            seconds *= block.weights
-        seconds -= firsts
-        self.row_costs = np.bincount(labels, firsts, len(centers)) / np.bincount(labels, None, len(centers)).clip(1)
-        self.removal_costs: Floats = np.bincount(labels, seconds, len(centers)).clip(0)
+        totals = np.bincount(labels, seconds * block.weights if block.weights.size else seconds, count)
+        self.removal_costs: Floats = (totals - costs).clip(0)
+        nearness = np.reciprocal(np.add(seconds, 1e-300, out=seconds), out=seconds)
+        self._heirs: list[int] = runners_up[
+            largest_by_label(labels, nearness, count)[1]
+        ].tolist()  # The closest neighbour.
+
+    @classmethod
+    def of(cls, block: VectorBlock, centers: Centers, random: RandomState) -> Self:
+        block.make_room(24)
+        return cls(block, centers, *block.nearest_two(centers), random)
 
     def pairs(self, most: int, removal_costs: Floats, gains: Floats) -> tuple[Indices, Indices]:
         """The cheapest centres to remove, and for each a cluster to split, the best first.

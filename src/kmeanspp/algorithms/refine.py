@@ -15,7 +15,7 @@ from kmeanspp.monitor import QUIET, Monitor
 _CELLS_PER_CLUSTER, _FEWEST_CELLS = 96, 3000
 _ROUNDING = 1e-9
 _PATIENCE = 24  # Failed trials that end a search.
-_CHEAP_PASS = 2e7  # Products in a pass over the rows, past which a search grows less patient.
+_CHEAP_PASS = 5e6  # Products in a pass over the rows, past which a search grows less patient.
 _TRIAL_ITERATIONS, _TRIAL_TOL_PER_CLUSTER = 30, 4e-4
 _HARTIGAN_ROUNDS = 8
 O = {}
@@ -28,12 +28,9 @@ def refine(
     count, cost = len(centers), total_cost(data, centers)
     if count == 1 or cost == 0:
         return
-    start, cells = centers.values.copy(), min(max(_CELLS_PER_CLUSTER * count, _FEWEST_CELLS), data.loadable_rows)
-    # A summary is dense, so it saves nothing on very sparse rows.
-    if (
-        isinstance(data, VectorBlock)
-        and data.n_rows * min(8 * data.storage.row_entries / data.n_features, 1) <= 4 * cells
-    ):
+    start = centers.values.copy()
+    if (cells := _cells_for(data, count)) is None:
+        assert isinstance(data, VectorBlock)
         changed = search(data, centers, max_iter, tol, random, monitor)
     else:
         changed = _search_summary(data, centers, cells, max_iter, tol, random, monitor)
@@ -46,10 +43,23 @@ def refine(
             centers.place(start)
 
 
+def _cells_for(data: Dataset, count: int) -> int | None:
+    """The size of a summary to search, or None if the rows themselves are better."""
+    cells = min(max(_CELLS_PER_CLUSTER * count, _FEWEST_CELLS), data.loadable_rows)
+    if not isinstance(data, VectorBlock):
+        return cells
+    # Making a summary takes a few dense float64 copies of it, which must be small beside the data.
+    affordable = int(data.n_rows * (data.storage.spare_bytes + 12) / (64 * data.n_features + 160))
+    return min(cells, affordable) if data.n_rows > 4 * cells and 2 * affordable >= cells else None
+
+
 def _search_summary(
     data: Dataset, centers: Centers, cells: int, max_iter: int, tol: float, random: RandomState, monitor: Monitor
 ) -> bool:
-    start, cost, summary = centers.values.copy(), total_cost(data, centers), summarise(data, centers, cells, random)
+    start, cost = centers.values.copy(), total_cost(data, centers)
+    if isinstance(data, VectorBlock):
+        data.make_room(32 * cells * data.n_features // data.n_rows)
+    summary = summarise(data, centers, cells, random)
     trial = summary.centers_at(start)
     within_cells = max(cost - total_cost(summary, trial), 0)
     if not search(summary, trial, max_iter, tol, random, monitor, unseen_cost=within_cells):
@@ -83,10 +93,10 @@ def search(
     at_once, improved, survey = max(min(5, count // 4), count // 16, 1), False, None
     for trial in range(max_iter):
         if survey is None:
-            survey = Survey(block, centers, *block.nearest_two(centers), random)
+            survey = Survey.of(block, centers, random)
             removal_costs, gains = survey.removal_costs.copy(), survey.gains.copy()
         removed, split = survey.pairs(at_once, removal_costs, gains)
-        worthwhile = max(tol, _ROUNDING) * (cost + unseen_cost) * haste
+        worthwhile = max(tol, _ROUNDING) * (cost + unseen_cost) * haste**1.5
         if np.add.reduce(survey.gains[split]) <= 2 * worthwhile:
             break
         centers.place(best)

@@ -40,7 +40,7 @@ def _move(chunk: VectorBlock, centers: Centers, masses: Floats, random: RandomSt
     weights = np.concatenate([masses[masses > 0], chunk.weights_of(everyone)])
     both, moved = VectorBlock.of(rows, weights=weights, spherical=chunk.spherical, threads=chunk.threads), False
     for _ in range(len(centers).bit_length() + 2):
-        survey = Survey(both, centers, *both.nearest_two(centers), random)
+        survey = Survey.of(both, centers, random)
         removed, split = survey.sure_pairs(survey.removal_costs, _MARGIN)
         if not split.size:
             break

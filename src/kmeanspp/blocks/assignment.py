@@ -1,5 +1,7 @@
 """A block's private memory of one set of centres: labels, bounds and running sums."""
 
+from math import inf
+
 import numpy as np
 
 from kmeanspp.arrays import NO_LABELS, Labels, read_only, round_up
@@ -12,14 +14,14 @@ from kmeanspp.kernels.pointers import WORD
 from kmeanspp.kernels.screens import PANEL
 from kmeanspp.threads import over_ranges
 
-_FREE_BYTES = (
-    15  # Of the 32 bytes a row that we may use beyond the data's size, the rest go to labels and upper bounds.
-)
+_FREE_BYTES = 19  # Of the 32 bytes a row that we may use beyond the data's size. Labels and upper bounds take the rest.
 _CHUNK_BYTES = 1 << 18  # The codes of a chunk stay in the second-level cache while each group visits them.
 
 
 class Assignment:
     """Each row's nearest centre, kept up to date as the centres move. This kind measures every distance."""
+
+    spare_bytes = inf  # For each row, of the memory that we may use.
 
     def __init__(self, view: View, centers: Centers, pruned: bool) -> None:
         self.identity, self.pruned, self._view = centers.identity, pruned, view
@@ -67,12 +69,12 @@ class ScreenedAssignment(Assignment):
         groups = 1
         if self.pruned:
             screening.expect_passes()
-            spare = (
-                view.storage.spare_bytes - screening.stored_bytes - view.weights.itemsize * bool(view.rows.subset.size)
-            )
-            groups = max(min(int((min(spare, 0.75 * spare) + _FREE_BYTES + 4) / 4), n_panels, MOST_GROUPS), 1)
+            spare = view.storage.spare_bytes - screening.stored_bytes
+            bound_bytes = min(spare, 0.75 * spare) + _FREE_BYTES - view.rows.subset.nbytes / view.n_rows
+            groups = max(min(int(bound_bytes / 4), n_panels, MOST_GROUPS), 1)
         group_panels = -(-n_panels // groups)
         groups = -(-n_panels // group_panels)
+        self.spare_bytes = view.storage.spare_bytes - screening.stored_bytes + 20 - 4 * groups
         order = screening.arrange(centers.values, group_panels * PANEL)
         group_of_center = (np.argsort(order) // (group_panels * PANEL)).astype(np.int32)
         self._panels = screening.empty_panels(order)

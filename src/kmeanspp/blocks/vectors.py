@@ -31,6 +31,7 @@ from kmeanspp.kernels.pointers import WORD
 from kmeanspp.kernels.totals import find_largest, group_rows
 from kmeanspp.threads import over_ranges
 
+_ALWAYS_AFFORDABLE = 1 << 19  # Bytes.
 _SLAB = 8192
 _WORTH_SPARING = 100_000
 _SAME_DIRECTION = 1e-28  # Multiples of one row differ by rounding once they are scaled to unit length.
@@ -122,6 +123,11 @@ class VectorBlock:
         self._coverage: Coverage | None = None
         self._known_costs: tuple[int, Floats] | None = None
 
+    def make_room(self, row_bytes: int) -> None:
+        """Free the labels and bounds if that many more bytes for each row would not otherwise fit."""
+        if self.assignment and self.n_rows * (row_bytes - self.assignment.spare_bytes) > _ALWAYS_AFFORDABLE:
+            self.assignment = None
+
     def potential(self) -> VectorPotential:
         self.forget()
         return (VectorPotential if self.view.is_tiny(16) else ScreenedPotential)(self.view)
@@ -152,7 +158,9 @@ class VectorBlock:
 
     def labels(self, centers: Centers) -> Labels:
         """The rank of each row's nearest centre."""
-        return centers.ranks[self.nearest(centers)]
+        nearest = self.nearest(centers)
+        self.make_room(12)
+        return centers.ranks[nearest]
 
     def predict(self, positions: Array) -> Labels:
         """The index of each row's nearest among fitted centres."""
@@ -209,30 +217,46 @@ class VectorBlock:
 
     def draw_by_cost(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
         """Draw each row with probability weight * (per_cost * cost + per_weight), at the rates of its cluster."""
-        return self._draw(self.nearest(centers), self.row_costs(centers), per_cost, per_weight, seed)
+        return self._draw(self.nearest(centers), centers, per_cost, per_weight, seed)
 
-    def _draw(self, labels: Labels, costs: Floats, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
+    def _draw(self, labels: Labels, costs: Floats | Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
+        """Given centres in place of `costs`, it measures those a slab at a time."""
+
+        def costs_in(span: slice) -> Floats:
+            if not isinstance(costs, Centers):
+                return costs[span]
+            rows = self.subset(np.arange(span.start, span.stop), NO_FLOATS, threads=1)
+            return rows.squares_to(labels[span], costs.values, costs.norms)
+
         def draw(start: int, stop: int) -> Indices:
             # Row i always gets the seed's i-th number, however the rows are divided among blocks and threads.
             generator, found = np.random.Generator(np.random.PCG64(seed).advance(self.first_row + start)), [NO_INDICES]
             for first in range(start, stop, _SLAB):
                 span = slice(first, min(first + _SLAB, stop))
-                odds = per_cost[labels[span]] * costs[span] + per_weight[labels[span]]
+                odds = per_cost[labels[span]] * costs_in(span) + per_weight[labels[span]]
                 if self.weights.size:
                     odds *= self.weights[span]
                 found.append(first + np.flatnonzero(generator.random(len(odds)) < odds))
             return np.concatenate(found)
 
-        chosen = np.concatenate(over_ranges(draw, self.n_rows, 10 * self.n_rows, self.threads))
+        chosen = np.concatenate(
+            over_ranges(draw, self.n_rows, self.n_rows * (10 + self.storage.row_time), self.threads)
+        )
         return Sample(self.extract(chosen), labels[chosen])
 
     def cell_totals(self, centers: Centers, cells: Floats, cell_starts: Indices) -> Totals:
         """Add up the rows by the nearest of their own cluster's `cells`, which begin at `cell_starts`."""
-        members, starts = group_by_label(self.nearest(centers), len(centers))
+        nearest = self.nearest(centers)
+        self.make_room(16)
+        members, starts = group_by_label(nearest, len(centers))
+        del nearest
         labels = np.zeros(self.n_rows, np.int32)
         for cluster in np.flatnonzero(np.diff(starts[:-1])):
-            rows, (first, stop) = members[starts[cluster] : starts[cluster + 1]], cell_starts[cluster : cluster + 2]
-            labels[rows] = self.subset(rows, NO_FLOATS).nearest(Centers(cells[first:stop])) + first
+            own = Centers(cells[cell_starts[cluster] : cell_starts[cluster + 1]])
+            for first in range(starts[cluster], starts[cluster + 1], 4 * _SLAB):
+                rows = members[first : min(first + 4 * _SLAB, starts[cluster + 1])]
+                labels[rows] = self.subset(rows, NO_FLOATS).nearest(own) + cell_starts[cluster]
+        del members, rows
         return self.totals_by(labels, len(cells))
 
     def totals_by(self, labels: Labels, n_clusters: int) -> Totals:

@@ -92,11 +92,12 @@ class FloatScreen(NamedTuple):
             _stage(rows, sources[row], self.origin, self.gauge, at(self.codes, (place + row) * self.codes.shape[1]))
 
     def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
-        size = splat(ZERO, 8)
+        norms = splat(ZERO, 8)
         for column in range(self.codes.shape[1]):
             values = gather(at(self.codes, column), places * self.codes.shape[1])
-            size = size + maximum(values, values * -1)
-        return splat(_UNDERFLOW, 8), select(size < LIMIT / 4, size * 2.0**-22, splat(INFINITY, 8))
+            norms = fma(values, values, norms)
+        # The row and the centre are each rounded to float32.
+        return splat(_UNDERFLOW, 8), select(norms < (LIMIT / 4) ** 2, root(norms) * 2.0**-22.9, splat(INFINITY, 8))
 
     def score(self, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
         codes, width = at(self.codes, 0), self.codes.shape[1]
