@@ -212,7 +212,7 @@ def test_predict_takes_an_estimator_saved_from_python(command, save, blobs):
     ("arguments", "words"),
     [
         ("fit missing.csv", "missing.csv: No such file"),
-        ("fit .", "directory"),
+        ("fit .", "no Parquet files"),
         ("fit", "Missing argument"),
         ("fit blobs.csv --colums x", "--columns"),
         ("fit blobs.csv -k 0", "from 1 to 100,000"),

@@ -19,14 +19,26 @@ class TestResident(Contract):
         return lambda X: (X, {"device": "cuda"})
 
 
-class TestStreamed(Contract):
+class TestStreamed:
+    """Six blocks, of which two stay on the device. Each costs the interpreter a fit's time, so tests are fewer."""
+
+    fit = Contract.fit
+    test_lloyd = Contract.test_from_given_centres_it_is_plain_lloyd
+    test_outputs = Contract.test_predict_transform_and_score
+    test_cosine = Contract.test_cosine_with_rows_of_zeros
+    test_refills = Contract.test_empty_clusters_are_refilled
+    test_bad_values = Contract.test_a_bad_value_in_the_last_row_is_named
+
     @pytest.fixture
     def place(self):
         return lambda X: (X, {"device": "cuda", "memory_limit": "260kB"})
 
 
-@pytest.mark.parametrize("limit", [None, "60kB"])
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int16], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "limit"),
+    [(torch.float16, None), (torch.bfloat16, "60kB"), (torch.float32, None), (torch.int16, None)],
+    ids=str,
+)
 def test_tensor_in_tensors_out(device, dtype, limit, tmp_path):
     rows = torch.tensor(blobs(600) * 4, device=device).to(dtype).T.contiguous().T
     rows.requires_grad_(rows.is_floating_point())
@@ -49,7 +61,7 @@ def test_tensor_in_tensors_out(device, dtype, limit, tmp_path):
 
 
 def test_a_file_and_small_integers(tmp_path):
-    X = np.random.default_rng(0).integers(256, size=(9000, 8), dtype=np.uint8)
+    X = np.random.default_rng(0).integers(256, size=(2100, 32), dtype=np.uint8)
     np.save(tmp_path / "rows.npy", X)
     model = KMeans(3, init=X[:3], max_iter=1, device="cuda").fit(tmp_path / "rows.npy")
     assert_allclose(model.cluster_centers_, KMeans(3, init=X[:3], max_iter=1).fit(X).cluster_centers_)

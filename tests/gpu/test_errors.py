@@ -27,7 +27,7 @@ def test_nothing_falls_back_silently(call, monkeypatch):
         call(X, "gpu")
     monkeypatch.setitem(sys.modules, "triton", None)
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ImportError, match=r"kmeanspp\[gpu\]"):
+    with pytest.raises(RuntimeError, match=r"kmeanspp\[gpu\]"):
         call(X, "cuda")
     without_gpu = SimpleNamespace(Tensor=type("Tensor", (), {}), cuda=SimpleNamespace(is_available=lambda: False))
     monkeypatch.setitem(sys.modules, "triton", SimpleNamespace())

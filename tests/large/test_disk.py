@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from kmeanspp import BisectingKMeans, KMeans, MiniBatchKMeans, kmeans_parallel, kmeans_plusplus
 from kmeanspp.datasets import streamed
 from kmeanspp.datasets.scratch import Allowance
-from kmeanspp.estimators.large import parse_size
+from kmeanspp.sizes import parse_size
 
 SMALL = {"memory_limit": "20kB"}
 

@@ -22,8 +22,7 @@ _STRETCH = 1024
 class GpuBlock(PartBlock):
     """Labels and costs stay on the device, and a pass returns only totals. Labels and distances come out as tensors.
 
-    It has no `storage`. The rare operations that it inherits, such as finding the farthest rows, ask for copies of
-    the labels and costs, and leave all the distances to the device.
+    It has no `storage`. Finding the farthest rows, which is rare, is inherited, and works on copies of the costs.
     """
 
     def __init__(self, held: GpuRows, weights: Floats, threads: int) -> None:
@@ -60,6 +59,9 @@ class GpuBlock(PartBlock):
         self._assignment: _Assignment | None = None
         self._costs: _Coverage | None = None
 
+    def make_room(self, row_bytes: int) -> None:
+        """The source has allowed for all that a block keeps."""
+
     def _labelled(self, centers: Centers) -> "_Assignment":
         if self._assignment is None or self._assignment.state != (centers.identity, centers.version):
             self.forget()
@@ -69,8 +71,14 @@ class GpuBlock(PartBlock):
     def step(self, centers: Centers) -> Totals:
         return self._totals(self._labelled(centers).grouping)
 
-    def totals_by(self, labels: Labels, n_clusters: int) -> Totals:
-        return self._totals(Grouping(self._sent(labels), n_clusters))
+    def cell_totals(self, centers: Centers, cells: Floats, cell_starts: Indices) -> Totals:
+        assignment = self._labelled(centers)
+        labels, starts = torch.empty_like(assignment.labels), to_host(assignment.grouping.starts).tolist()
+        for cluster in np.flatnonzero(np.diff(starts)):
+            rows = assignment.grouping.order[starts[cluster] : starts[cluster + 1]]
+            first, stop = cell_starts[cluster : cluster + 2].tolist()
+            labels[rows] = self.held.subset(rows).nearest(Centers(cells[first:stop])) + first
+        return self._totals(Grouping(labels, len(cells)))
 
     def _totals(self, grouping: Grouping) -> Totals:
         sums, weights = grouping.sums(self.held.rows, self._weights), self._weights_by(grouping)
@@ -121,9 +129,17 @@ class GpuBlock(PartBlock):
         return to_host(torch.cat([weights, (coverage.costs * self._weights).sum()[None]]))
 
     def draw_uncovered(self, candidates: Candidates, per_cost: float, seed: int) -> Sample:
-        coverage, count = self._covering(candidates), len(candidates)
-        rates = np.full(count, per_cost), np.zeros(count)
-        return self._draw(to_host(coverage.owners), to_host(coverage.costs), *rates, seed)
+        coverage = self._covering(candidates)
+        return self._drawn(per_cost * coverage.costs, coverage.owners, seed)
+
+    def draw_by_cost(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
+        found = self._labelled(centers)
+        odds = self._sent(per_cost)[found.labels] * found.costs + self._sent(per_weight)[found.labels]
+        return self._drawn(odds, found.labels, seed)
+
+    def _drawn(self, odds: Tensor, labels: Tensor, seed: int) -> Sample:
+        rows = torch.nonzero(self._sent(self.uniforms(seed)) < odds * self._weights)[:, 0]
+        return Sample(self.take(to_host(rows)), to_host(labels[rows]))
 
     def _seeding_costs(self, seeds: Seeds | None) -> Tensor:
         return ones(self.n_rows, self.held.device) if seeds is None else self._covering(seeds).costs

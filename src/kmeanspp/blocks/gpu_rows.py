@@ -50,7 +50,7 @@ class GpuRows:
         plain.check()
         return cls(Rows(values, torch.cat([_unit_factors(slab) for _, slab in plain.slabs()])), spherical)
 
-    def subset(self, chosen: Indices) -> Self:
+    def subset(self, chosen: Indices | Tensor) -> Self:
         """Copies of some rows, with their codes."""
         places = to_device(chosen, self.device)
         subset = type(self)(Rows(*(part[places] for part in self.rows)), self.spherical)

@@ -62,6 +62,10 @@ class PartBlock(VectorBlock):
         """The largest magnitude. Finding it refuses values that have no distances."""
         return self.storage.check()
 
+    def uniforms(self, seed: int) -> Floats:
+        """Row i of the data set always gets the seed's i-th number, however the rows are divided among blocks."""
+        return np.random.Generator(np.random.PCG64(seed).advance(self.first_row)).random(self.n_rows)
+
     def cover(self, candidates: Candidates) -> Floats:
         self.storage.screening.expect_passes()  # Rounds follow, and then Lloyd's iterations.
         return super().cover(candidates)

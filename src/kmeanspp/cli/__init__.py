@@ -8,6 +8,7 @@ from typing import NoReturn
 import typer
 
 from kmeanspp.cli.app import app
+from kmeanspp.errors import UnavailableError
 from kmeanspp.files.messages import printable
 
 
@@ -35,7 +36,7 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"{error.filename}: {error.strerror}. {remedy}" if error.filename else str(error))
     except MemoryError:
         return _fail("There is not enough memory. Use fewer rows, columns or clusters.")
-    except ValueError as error:
+    except (ValueError, UnavailableError) as error:
         return _fail(str(error))
 
 

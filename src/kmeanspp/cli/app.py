@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from kmeanspp.cli.startup import import_libraries
 from kmeanspp.files.limits import MAX_CLUSTERS
+from kmeanspp.sizes import parse_size
 
 app = typer.Typer(
     add_completion=False,
@@ -41,6 +42,14 @@ def _parse_encoding(name: str | None) -> str | None:
     return name
 
 
+def _parse_size(text: str | None) -> str | None:
+    try:
+        parse_size(text)
+    except ValueError as error:
+        raise typer.BadParameter("give a size such as 500MB or 2GB") from error
+    return text
+
+
 Files = Annotated[
     list[str],
     Argument(metavar="FILE", help="CSV, TSV, xlsx, Parquet, JSON, .npy or text, also gzipped. - is standard input."),
@@ -68,6 +77,10 @@ KeepTotals = Annotated[bool, Option("--keep-totals", help="Reading: keep a row t
 Jobs = Annotated[
     int | None, Option("--jobs", min=1, max=1024, metavar="N", help="Threads. Default: one for each core.")
 ]
+MemoryLimit = Annotated[
+    str | None, Option(metavar="SIZE", callback=_parse_size, help="Read larger files in pieces. Default: 512MiB.")
+]
+Device = Annotated[str | None, Option(metavar="NAME", help="cpu, or a GPU such as cuda or cuda:1.")]
 
 
 def _gather(settings: type[_Settings], arguments: dict[str, Any]) -> _Settings:
@@ -148,6 +161,10 @@ def fit(
     sheet: Sheet = None,
     keep_totals: KeepTotals = False,
     n_jobs: Jobs = None,
+    memory_limit: MemoryLimit = None,
+    checkpoint: Annotated[str | None, Option(metavar="FILE", help="Save progress here, and resume from it.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Fit on this Dask scheduler's workers.")] = None,
+    device: Device = None,
 ) -> None:
     """Cluster the rows of one or more files.
 
@@ -180,6 +197,8 @@ def predict(
     sheet: Sheet = None,
     keep_totals: KeepTotals = False,
     n_jobs: Jobs = None,
+    memory_limit: MemoryLimit = None,
+    device: Device = None,
 ) -> None:
     """Label the rows of one or more files with a saved model, matching columns by name.
 
@@ -190,4 +209,4 @@ def predict(
     from kmeanspp.cli.predict import run_predict
     from kmeanspp.files.table import ReadOptions
 
-    run_predict(model, files, output, as_json, _gather(ReadOptions, arguments), n_jobs)
+    run_predict(model, files, output, as_json, _gather(ReadOptions, arguments), n_jobs, memory_limit, device)

@@ -11,17 +11,21 @@ from typing import TYPE_CHECKING, Any
 from kmeanspp.atomic import atomic_write
 from kmeanspp.cli import terminal
 from kmeanspp.cli.choosing import compare_k, note_choice
+from kmeanspp.cli.large import fit_on_cluster, label_pieces, tally_of
 from kmeanspp.cli.methods import Method, build_estimator
 from kmeanspp.files.messages import InputError, Notes, listed
-from kmeanspp.files.reading import read_tables
+from kmeanspp.files.pieces import Pieces, is_large
+from kmeanspp.files.reading import read_tables, with_folders_listed
 from kmeanspp.files.sources import STANDARD_STREAM
 from kmeanspp.files.table import ReadOptions
-from kmeanspp.files.writing import check_format, check_outputs, write_labelled
+from kmeanspp.files.writing import check_format, check_outputs, check_room, labelled_cells, write_cells
+from kmeanspp.prepare.large import Converted, convert, draw_sample
 from kmeanspp.prepare.model import Model
 from kmeanspp.prepare.selection import Prepared, Wishes, prepare
 from kmeanspp.prepare.source import Source
 from kmeanspp.report.outcome import Outcome
 from kmeanspp.report.profiles import Profiles, profile
+from kmeanspp.sizes import parse_size
 
 if TYPE_CHECKING:
     from kmeanspp.algorithms.choosing import KChoice
@@ -48,20 +52,23 @@ class FitRequest:
 
 
 def run_fit(request: FitRequest) -> None:
+    request = replace(request, files=with_folders_listed(request.files))
     _check(request)
-    notes = Notes()
+    notes, reading, limit = Notes(), _reading(request), parse_size(request.method.memory_limit)
+    pieces = Pieces(request.files, reading, limit, notes) if is_large(request.files, limit) else None
     with terminal.working("Reading"):
-        source = Source(read_tables(request.files, _reading(request), notes), notes, request.reading.decimal)
-        if request.output is not None:
-            check_format(request.output, source.table)
-        as_sets = None if request.method.method is None else request.method.method == "jaccard"
-        prepared = prepare(source, replace(request.wishes, as_sets=as_sets))
-    outcome, choice = _cluster(request, source, prepared)
+        source, prepared = _read(request, pieces, notes)
+        if pieces is None:
+            rows = Converted(prepared.rows.data, prepared.weights, source.table.cells.height)
+        else:
+            rows = convert(pieces, source, prepared, reading.decimal, request.wishes.weights)
+            check_room(request.output or "", rows.n_rows, source.table.cells.width)
+    outcome, choice = _cluster(request, source, prepared, rows, pieces)
     profiles = profile(outcome) if request.report or not request.as_json else None
-    _write(request, outcome, profiles, choice)
+    _write(request, outcome, profiles, choice, pieces)
     terminal.print_notes(notes)
     if request.as_json:
-        terminal.print_json(outcome.model, outcome.labelling, inertia=outcome.inertia)
+        terminal.print_json(outcome.model, outcome.tally, inertia=outcome.inertia)
     elif profiles is not None and request.output != STANDARD_STREAM:
         terminal.print_summary(outcome, profiles)
     terminal.print_remark(_closing_remark(request))
@@ -74,7 +81,10 @@ def _check(request: FitRequest) -> None:
         raise InputError("--metric does not apply to --method jaccard. Leave it out, or use --method kmeans.")
     if request.report is not None and Path(request.report).suffix.lower() not in (".html", ".htm", ""):
         raise InputError(f"The report is a web page, so name it {Path(request.report).with_suffix('.html')}.")
-    check_outputs(request.outputs, [*request.files, *filter(None, [request.method.seeds])])
+    check_outputs(
+        [*request.outputs, *filter(None, [request.method.checkpoint])],
+        [*request.files, *filter(None, [request.method.seeds])],
+    )
     if request.output is not None:
         check_format(request.output)
 
@@ -86,19 +96,59 @@ def _reading(request: FitRequest) -> ReadOptions:
     return replace(request.reading, baskets=False) if names_columns else request.reading
 
 
-def _cluster(request: FitRequest, source: Source, prepared: Prepared) -> tuple[Outcome, "KChoice | None"]:
+def _read(request: FitRequest, pieces: Pieces | None, notes: Notes) -> tuple[Source, Prepared]:
+    """The files or, if they come in pieces, a sample of them."""
+    method = request.method
+    if pieces is None:
+        table = read_tables(request.files, _reading(request), notes)
+    elif method.method not in (None, "kmeans", "minibatch") or method.seeds is not None:
+        raise _too_large(request, "--seeds" if method.seeds else f"--method {method.method}")
+    else:
+        table = draw_sample(pieces, request.files[0], method.seed)
+        notes.add(
+            f"Read {table.name} in pieces. Clusters, sizes and labels cover every row. Scaling, k and descriptions "
+            f"come from a random sample of {table.cells.height:,}.",
+            "--memory-limit",
+        )
+    if request.output is not None:
+        check_format(request.output, table)
+    source = Source(table, notes, request.reading.decimal)
+    as_sets = None if method.method is None else method.method == "jaccard"
+    prepared = prepare(source, replace(request.wishes, as_sets=as_sets))
+    if pieces is not None and prepared.rows.tokens is not None:
+        raise _too_large(request, "Clustering texts or baskets")
+    return source, prepared
+
+
+def _too_large(request: FitRequest, what: str) -> InputError:
+    return InputError(
+        f"{what} needs all of {listed(request.files, 3)} in memory, which is above the limit. "
+        "Raise --memory-limit, or use --method kmeans or minibatch on columns of numbers."
+    )
+
+
+def _cluster(
+    request: FitRequest, source: Source, prepared: Prepared, everything: Converted, pieces: Pieces | None
+) -> tuple[Outcome, "KChoice | None"]:
     """The outcome, and the comparison of k if one was needed."""
     method, rows, choice = request.method, prepared.rows, None
+    n_usable = int(rows.usable.sum()) if pieces is None else len(everything.data)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         with terminal.working("Choosing k" if method.needs_a_choice_of_k else "Starting"):
-            estimator = build_estimator(method, source, prepared)
+            estimator = build_estimator(method, source, prepared, n_usable)
             if method.needs_a_choice_of_k:
                 choice = compare_k(method, prepared)
                 estimator.set_params(n_clusters=note_choice(choice, prepared, source.notes))
         warnings.simplefilter("always", UserWarning)
-        estimator.set_params(progress=sys.stderr.isatty() and len(rows.usable) >= _ROWS_WORTH_A_BAR)
-        estimator.fit(rows.data, sample_weight=prepared.weights).set_params(progress=False)
+        estimator.set_params(progress=sys.stderr.isatty() and everything.n_rows >= _ROWS_WORTH_A_BAR)
+        if pieces is not None and method.device in (None, "cpu"):
+            estimator.set_params(memory_limit=method.memory_limit)
+        if method.scheduler is None:
+            estimator.fit(everything.data, sample_weight=everything.weights)
+        else:
+            fit_on_cluster(estimator, everything.data, everything.weights, method.scheduler)
+        estimator.set_params(progress=False)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         source.notes.add(message)
     model = _model(request, source, prepared, estimator)
@@ -109,8 +159,11 @@ def _cluster(request: FitRequest, source: Source, prepared: Prepared) -> tuple[O
             "--t1 and --t2",
         )
     # Canopy's own labels date from while its centres still moved, and a saved model could not repeat them.
-    labels = estimator.predict(rows.data) if method.canopy_only else estimator.labels_
-    return Outcome(source, prepared, model, model.labelling(source, rows, labels), method.seed), choice
+    labels = estimator.predict(rows.data) if method.canopy_only or pieces else estimator.labels_
+    if pieces is None:
+        return Outcome(source, prepared, model, model.labelling(source, rows, labels), method.seed), choice
+    whole = tally_of(pieces, estimator.labels_, model.n_clusters, everything.n_rows)
+    return Outcome(source, prepared, model, model.labelling(source, rows, labels), method.seed, whole), choice
 
 
 def _model(request: FitRequest, source: Source, prepared: Prepared, estimator: Any) -> Model:
@@ -120,13 +173,22 @@ def _model(request: FitRequest, source: Source, prepared: Prepared, estimator: A
     return Model(preparation, estimator, table.cells.columns, dict(source.marks), from_baskets, reading)
 
 
-def _write(request: FitRequest, outcome: Outcome, profiles: Profiles | None, choice: "KChoice | None") -> None:
-    source, labelling = outcome.source, outcome.labelling
-    if request.output is not None:
-        with terminal.working("Writing", visible=request.output != STANDARD_STREAM):
-            write_labelled(
-                request.output, source.table, labelling.labels, labelling.distances, source.used, source.notes
+def _write(
+    request: FitRequest, outcome: Outcome, profiles: Profiles | None, choice: "KChoice | None", pieces: Pieces | None
+) -> None:
+    source, labelling, estimator, output = outcome.source, outcome.labelling, outcome.model.estimator, request.output
+    if output is not None:
+        with terminal.working("Writing", visible=output != STANDARD_STREAM):
+            # Naming the new columns is noted here, once. For large files, these cells are only the sample's.
+            cells = labelled_cells(
+                output, source.table, labelling.labels, labelling.distances, source.used, source.notes
             )
+            if pieces is None:
+                write_cells(output, [cells])
+            else:
+                label_pieces(pieces, outcome.model, request.reading.decimal, output, Notes())
+    # Where this fit ran is no part of the model, nor of the report's refits.
+    estimator.set_params(**dict.fromkeys({"checkpoint", "device", "memory_limit"} & estimator.get_params().keys()))
     if request.model is not None:
         outcome.model.save(request.model)
     if request.report is not None and profiles is not None:

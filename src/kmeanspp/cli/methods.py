@@ -52,6 +52,10 @@ class Method:
     canopy_only: bool = False
     center: str | None = None
     n_jobs: int | None = None
+    checkpoint: str | None = None
+    device: str | None = None
+    scheduler: str | None = None
+    memory_limit: str | None = None
 
     @property
     def n_clusters(self) -> int | None:
@@ -62,8 +66,8 @@ class Method:
         return self.method != "canopy" and (self.n_clusters, self.seeds, self.max_inertia) == (None, None, None)
 
 
-def build_estimator(method: Method, source: Source, prepared: Prepared) -> Any:
-    """The estimator with every option applied, except a k that has yet to be chosen."""
+def build_estimator(method: Method, source: Source, prepared: Prepared, n_rows: int) -> Any:
+    """The estimator for `n_rows` usable rows, with every option applied except a k that has yet to be chosen."""
     name = method.method or ("jaccard" if prepared.metric == "jaccard" else "kmeans")
     if method.canopy_only and name != "canopy":
         raise InputError("--canopy-only needs --method canopy.")
@@ -86,7 +90,11 @@ def build_estimator(method: Method, source: Source, prepared: Prepared) -> Any:
         "--canopy-columns": ("columns", _canopy_columns(method, source, prepared)),
         "--center": ("center", method.center),
         "--jobs": ("n_jobs", method.n_jobs),
+        "--checkpoint": ("checkpoint", method.checkpoint),
+        "--device": ("device", None if method.device == "cpu" else method.device),
     }
+    if method.scheduler is not None and ("memory_limit" not in accepted or options["--device"][1]):
+        raise InputError("--scheduler is for --method kmeans or minibatch, on the CPU. Leave it out, or change those.")
     params: dict[str, Any] = {"random_state": method.seed}
     for option, (param, value) in options.items():
         if value is not None and param not in accepted:
@@ -102,7 +110,6 @@ def build_estimator(method: Method, source: Source, prepared: Prepared) -> Any:
             other = "--init" if method.init else f"--method {name}"
             raise InputError(f"--seeds gives the start, which {other} would choose. Leave one of them out.")
         params |= _start_from_seeds(method, method.seeds, source, prepared)
-    n_rows = int(prepared.rows.usable.sum())
     if (params.get("n_clusters") or 0) > n_rows:
         raise InputError(
             f"-k {method.k} is more than the {counted(n_rows, 'usable row')} of {source.table.name}. Give a smaller -k."

@@ -7,20 +7,31 @@ from typing import Any
 import numpy as np
 
 from kmeanspp.cli import terminal
+from kmeanspp.cli.large import label_pieces
 from kmeanspp.estimators.saving import load
 from kmeanspp.files.messages import InputError, Notes, counted, listed
-from kmeanspp.files.reading import read_tables
+from kmeanspp.files.pieces import Pieces, is_large
+from kmeanspp.files.reading import read_tables, with_folders_listed
 from kmeanspp.files.sources import STANDARD_STREAM
 from kmeanspp.files.table import ReadOptions, numbered_names
-from kmeanspp.files.writing import check_format, check_outputs, write_labelled
+from kmeanspp.files.writing import check_format, check_outputs, labelled_cells, write_cells
 from kmeanspp.prepare.measures import Measures
 from kmeanspp.prepare.model import Model
 from kmeanspp.prepare.source import Source
+from kmeanspp.sizes import parse_size
 
 
 def run_predict(
-    path: str, files: Sequence[str], output: str | None, as_json: bool, reading: ReadOptions, n_jobs: int | None
+    path: str,
+    files: Sequence[str],
+    output: str | None,
+    as_json: bool,
+    reading: ReadOptions,
+    n_jobs: int | None,
+    memory_limit: str | None,
+    device: str | None,
 ) -> None:
+    files, limit = with_folders_listed(files), parse_size(memory_limit)
     if output == STANDARD_STREAM and as_json:
         raise InputError("Standard output takes either -o - or --json. Give -o the name of a file.")
     if output is None and not as_json:
@@ -29,22 +40,29 @@ def run_predict(
         check_outputs([output], [path, *files])
         check_format(output)
     notes = Notes()
-    with terminal.working("Labelling"):
+    with terminal.working("Labelling", visible=output != STANDARD_STREAM):
         model = _as_model(load(path), path)
         model.estimator.set_params(n_jobs=n_jobs)
+        if "device" in model.estimator.get_params():
+            model.estimator.set_params(device=device)
+        elif device not in (None, "cpu"):
+            raise InputError("--device is for models from --method kmeans or minibatch. Leave it out.")
         reading = _reading(model, files, reading, notes)
-        table = read_tables(files, reading, notes)
-        source = Source(table, notes, reading.decimal, model.marks)
-        labelling = model.label(source)
-    if output is not None:
-        check_format(output, table)
-        write_labelled(output, table, labelling.labels, labelling.distances, source.used, notes)
+        if not model.from_baskets and is_large(files, limit):
+            tally = label_pieces(Pieces(files, reading, limit, notes), model, reading.decimal, output, notes)
+        else:
+            source = Source(read_tables(files, reading, notes), notes, reading.decimal, model.marks)
+            labelling = model.label(source)
+            tally = labelling.tally(model.n_clusters)
+            if output is not None:
+                cells = labelled_cells(output, source.table, labelling.labels, labelling.distances, source.used, notes)
+                write_cells(output, [cells])
     terminal.print_notes(notes)
     if as_json:
-        terminal.print_json(model, labelling)
+        terminal.print_json(model, tally)
     elif output != STANDARD_STREAM:
-        labelled = counted(int((labelling.labels >= 0).sum()), "row")
-        terminal.print_remark(f"Wrote {output}, with {labelled} labelled out of {len(labelling.labels):,}.")
+        labelled = counted(tally.n_labelled, "row")
+        terminal.print_remark(f"Wrote {output}, with {labelled} labelled out of {tally.n_rows:,}.")
 
 
 def _reading(model: Model, files: Sequence[str], reading: ReadOptions, notes: Notes) -> ReadOptions:

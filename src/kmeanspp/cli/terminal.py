@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from kmeanspp.files.messages import Notes, counted, printable, shortened
-from kmeanspp.prepare.model import Labelling, Model
+from kmeanspp.prepare.model import Model, Tally
 from kmeanspp.report.outcome import Outcome
 from kmeanspp.report.profiles import Medians, Profiles, format_number, format_share
 
@@ -58,23 +58,23 @@ def print_remark(text: str) -> None:
         _console(sys.stderr).print(_plain(text, sys.stderr), soft_wrap=True)
 
 
-def print_json(model: Model, labelling: Labelling, **more: float) -> None:
+def print_json(model: Model, tally: Tally, **more: float) -> None:
     centers = model.centers()
     result = {
         "n_clusters": len(centers),
         **more,
-        "rows": len(labelling.labels),
-        "unlabelled": int((labelling.labels < 0).sum()),
+        "rows": tally.n_rows,
+        "unlabelled": tally.n_rows - tally.n_labelled,
         "columns": model.preparation.columns,
-        "sizes": labelling.sizes(len(centers)).tolist(),
+        "sizes": tally.sizes.tolist(),
         "centers": centers,
     }
     print(json.dumps(result))
 
 
 def print_summary(outcome: Outcome, profiles: Profiles) -> None:
-    console, sizes = _console(sys.stdout), outcome.sizes
-    n_rows, n_labelled = len(outcome.labelling.labels), int(sizes.sum())
+    console, sizes = _console(sys.stdout), outcome.tally.sizes
+    n_rows, n_labelled = outcome.tally.n_rows, outcome.tally.n_labelled
     rest = f", and {n_rows - n_labelled:,} unlabelled" if n_labelled < n_rows else ""
     console.print(f"\n{counted(len(sizes), 'cluster')} of {counted(n_labelled, 'row')}{rest}\n", style="bold")
     table = _table(*(Column(title, justify="right") for title in ("Cluster", "Rows", "Share")), Column("Description"))

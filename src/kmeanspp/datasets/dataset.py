@@ -18,7 +18,7 @@ class Dataset(Protocol):
     spherical: bool
     threads: int
     loadable_rows: int  # The most rows that an algorithm may hold at once, as a sample or a summary.
-    dtype: np.dtype[np.floating]  # Of the fitted centres.
+    dtype: np.dtype[Any]  # Of the fitted centres.
 
     def take(self, chosen: Indices) -> Floats:
         """Dense copies of some rows."""

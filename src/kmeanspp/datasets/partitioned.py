@@ -166,9 +166,8 @@ class _Arrivals:
 
     @classmethod
     def at(cls, block: PartBlock, count: int, seed: int) -> Self:
-        # Row i always gets the seed's i-th number, however the rows are divided among blocks.
-        uniforms = np.random.Generator(np.random.PCG64(seed).advance(block.first_row)).random(block.n_rows)
-        return cls._earliest(-np.log1p(-uniforms) / block.weights, block.first_row + np.arange(block.n_rows), count)
+        times = -np.log1p(-block.uniforms(seed)) / block.weights
+        return cls._earliest(times, block.first_row + np.arange(block.n_rows), count)
 
     @classmethod
     def _earliest(cls, times: Floats, rows: Indices, count: int) -> Self:

@@ -10,7 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,18 +19,38 @@ from kmeanspp.arrays import Array, round_up
 _LINE, _HUGE_PAGE = 64, 1 << 21
 
 
+class Spool:
+    """A temporary file to which rows are added. Its map outlives the `with` block."""
+
+    def __init__(self, dtype: Any, width: int) -> None:
+        self._dtype, self._width, self._stream = dtype, width, tempfile.TemporaryFile()  # noqa: SIM115
+
+    def add(self, rows: Array) -> None:
+        try:
+            self._stream.write(np.ascontiguousarray(rows, self._dtype).data)
+            self._stream.flush()
+        except OSError as error:
+            raise _no_room(error.strerror) from error
+
+    def mapped(self) -> Array:
+        if not self._stream.tell():
+            return np.empty((0, self._width), self._dtype)
+        return np.memmap(self._stream, self._dtype, "r").reshape(-1, self._width)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):  # A failed write has been reported, and would only fail again.
+            self._stream.close()
+
+
 def spool(batches: Iterable[Array], dtype: Any, width: int) -> Array:
     """Write rows to a temporary file, and map it."""
-    with tempfile.TemporaryFile() as stream:
+    with Spool(dtype, width) as rows:
         for batch in batches:
-            try:
-                stream.write(np.ascontiguousarray(batch, dtype).data)
-                stream.flush()
-            except OSError as error:
-                raise _no_room(error.strerror) from error
-        if not stream.tell():
-            return np.empty((0, width), dtype)
-        return np.memmap(stream, dtype, "r").reshape(-1, width)
+            rows.add(batch)
+        return rows.mapped()
 
 
 def temporary_array(shape: tuple[int, ...], dtype: Any) -> Array:

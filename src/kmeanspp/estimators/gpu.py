@@ -7,6 +7,7 @@ from typing import Any
 from scipy import sparse
 
 from kmeanspp.datasets.source import Source
+from kmeanspp.errors import UnavailableError
 from kmeanspp.estimators.inputs import check_matrix, is_dask, is_tensor
 
 _SHARE_OF_FREE = 0.7  # The rest is for the centres, their sums, and rows being converted.
@@ -55,9 +56,9 @@ def find_device(name: str | None, X: Any) -> Any:
         import triton  # noqa: F401
     except ImportError as error:
         message = "device='cuda' needs PyTorch and Triton. Run pip install 'kmeanspp[gpu]', or use device='cpu'."
-        raise ImportError(message) from error
+        raise UnavailableError(message) from error
     if not torch.cuda.is_available():
-        raise RuntimeError(
+        raise UnavailableError(
             "device='cuda' needs an NVIDIA GPU, and PyTorch finds none. Check that nvidia-smi lists one and that "
             "PyTorch is a CUDA build, or use device='cpu'."
         )
@@ -67,7 +68,7 @@ def find_device(name: str | None, X: Any) -> Any:
     if index >= torch.cuda.device_count():
         raise ValueError(f"There is no {name}: the last GPU is cuda:{torch.cuda.device_count() - 1}.")
     if torch.cuda.get_device_capability(index) < (8, 0):
-        raise RuntimeError("device='cuda' needs compute capability 8.0 (Ampere) or later. Use device='cpu'.")
+        raise UnavailableError("device='cuda' needs compute capability 8.0 (Ampere) or later. Use device='cpu'.")
     return torch.device("cuda", index)
 
 

@@ -1,7 +1,6 @@
 """Input that is on disk, on Dask or for a GPU: where to find it, and how to fit to it."""
 
 import os
-import re
 from functools import partial
 from typing import Any
 
@@ -19,21 +18,7 @@ from kmeanspp.datasets.source import Source as Source
 from kmeanspp.datasets.stored import in_row_order, open_matrix
 from kmeanspp.datasets.streamed import OnDisk
 from kmeanspp.estimators.inputs import NO_DIRECTION, Units, check_matrix, check_weights, is_dask, on_host, wants_gpu
-
-DEFAULT_MEMORY_LIMIT = 512 << 20
-_PREFIXES = " kmgt"
-
-
-def parse_size(size: int | float | str | None) -> int:
-    """Bytes, from a number or from text such as "2GB" or "512 MiB"."""
-    if size is None:
-        return DEFAULT_MEMORY_LIMIT
-    if isinstance(size, str):
-        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", size.lower())
-        if match is None or not float(match[1]):
-            raise ValueError(f"memory_limit={size!r} is not a size. Give a number of bytes, or text such as '2GB'.")
-        size = float(match[1]) * (1024 if match[3] else 1000) ** _PREFIXES.index(match[2] or " ")
-    return max(int(size), 1)
+from kmeanspp.sizes import parse_size
 
 
 def locate(

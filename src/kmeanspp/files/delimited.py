@@ -23,8 +23,10 @@ _MAX_LINE_BYTES = 40 * MAX_COLUMNS + MAX_CELL_BYTES
 _SEPARATOR_NAMES = {";": "semicolons", "|": "pipes", "\t": "tabs", ",": "commas", " ": "spaces"}
 
 
-def read_delimited(data: bytes, name: str, extension: str, options: ReadOptions, notes: Notes) -> Table:
-    """Read UTF-8 text."""
+def read_delimited(
+    data: bytes, name: str, extension: str, options: ReadOptions, notes: Notes, *, trimmed: bool = True
+) -> Table:
+    """Read UTF-8 text. Unless `trimmed`, the rows of a table that are not data stay in it."""
     if b"\r\r\n" in data[:_SAMPLE_BYTES] or b"\n" not in data[:_SAMPLE_BYTES].rstrip():
         data = re.sub(rb"\r+\n?", b"\n", data)
     if declared := re.match(rb'(?i)"?sep=([ -~\t])"?[,;\t]*(?=\r?\n)', data):
@@ -54,7 +56,8 @@ def read_delimited(data: bytes, name: str, extension: str, options: ReadOptions,
         grid = _read_grid(data, name, sample, start, notes)
     grid.columns = layout.column_names(name, sample.rows, start, grid.width, notes)
     origin = Origin(name, np.arange(grid.height) + start.data + 1)
-    grid, origin = trim(grid, origin, options.keep_totals, notes)
+    if trimmed:
+        grid, origin = trim(grid, origin, options.keep_totals, notes)
     return Table(grid, [origin], typed=False, separator=sample.separator, named=start.header is not None)
 
 

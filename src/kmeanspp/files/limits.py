@@ -25,6 +25,10 @@ def check_shape(name: str, n_rows: int, n_columns: int) -> None:
 def check_unpacked_size(name: str, packed: int, unpacked: int) -> None:
     if unpacked > MAX_UNPACKED_BYTES:
         raise InputError(f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB. Use a part of it.")
+    check_unpacked_ratio(name, packed, unpacked)
+
+
+def check_unpacked_ratio(name: str, packed: int, unpacked: int) -> None:
     if unpacked > max(HARMLESS_BYTES, MAX_UNPACKED_RATIO * packed):
         raise InputError(
             f"{name} unpacks to more than the limit of {MAX_UNPACKED_RATIO} times its size. "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_MORE = " More follow further on."
 
 
 class InputError(ValueError):
@@ -27,6 +28,21 @@ class Notes:
 
     def add(self, text: str, option: str = "") -> None:
         self.entries.append(Note(text, option))
+
+    def merge(self, piece: "Notes") -> None:
+        """Add the notes on one piece of a large file. The first of each kind stands for those that follow."""
+        for note in piece.entries:
+            at = next((at for at, known in enumerate(self.entries) if _kind(known) == _kind(note)), None)
+            if at is None:
+                self.entries.append(note)
+            elif not note.text.startswith("Read") and not self.entries[at].text.endswith(_MORE):
+                self.entries[at] = Note(self.entries[at].text + _MORE, note.option)
+
+
+def _kind(note: Note) -> tuple[str, ...]:
+    """A note's first words without its numbers and plurals or, for one about a cell, its column."""
+    text = re.sub(r"[\d,]+|s\b", "", note.text)
+    return note.option, *(re.findall(r"column (.*?) hold", text) or text.split()[:2])
 
 
 def counted(count: int, noun: str) -> str:

@@ -18,13 +18,23 @@ from kmeanspp.files.table import ReadOptions, Table, as_text, numbered_names, us
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")
+_MARKUP_START = re.compile(rb"(?i)\s*<(?:!doctype |html|\?xml )")
 _JSON_START = re.compile(rb'\s*(?:\{\s*"|\[\s*(?:\{\s*"|\[|"[^"\n]*"\s*[,\]]))')
+
+
+def with_folders_listed(paths: Sequence[str]) -> list[str]:
+    """The paths, with the Parquet files of each folder in its place."""
+    if not any(Path(path).is_dir() for path in paths):
+        return list(paths)
+    from kmeanspp.datasets.stored import parquet_files
+
+    return [str(file) for path in paths for file in (parquet_files(Path(path)) if Path(path).is_dir() else [path])]
 
 
 def read_tables(paths: Sequence[str], options: ReadOptions, notes: Notes) -> Table:
     """Read the files, and join their rows in order."""
     tables = [_read_table(path, options, notes) for path in paths]
-    return tables[0] if len(tables) == 1 else _join(tables, notes)
+    return tables[0] if len(tables) == 1 else join_tables(tables, notes)
 
 
 def _read_table(path: str, options: ReadOptions, notes: Notes) -> Table:
@@ -32,19 +42,23 @@ def _read_table(path: str, options: ReadOptions, notes: Notes) -> Table:
     table = _read_by_content(path, name, options, notes)
     if table.cells.is_empty():
         raise InputError(f"{name} has no rows of data. Check that it was saved in full.")
+    check_cells(table)
+    return table
+
+
+def check_cells(table: Table) -> None:
     for longest in table.cells.select(pl.col(pl.String).str.len_bytes().max()):
         if (longest.item() or 0) > MAX_CELL_BYTES:
             row = table.cells[longest.name].str.len_bytes().arg_max() or 0
             raise cell_too_long(f"{table.place(row)}, column {longest.name}")
-    return table
 
 
 def _read_by_content(path: str, name: str, options: ReadOptions, notes: Notes) -> Table:
     if path.lower().endswith(".npy") and Path(path).is_file():
-        return _read_matrix(Path(path), name)
+        return matrix_table(load_matrix(Path(path), name), name)
     data, suffix = read_bytes(path), extension(path)
     if data.startswith(b"\x93NUMPY"):
-        return _read_matrix(io.BytesIO(data), name)
+        return matrix_table(load_matrix(io.BytesIO(data), name), name)
     if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         return _read_parquet(data, name, notes)
     if data.startswith(_WORKBOOK_MAGIC):
@@ -56,21 +70,31 @@ def _read_by_content(path: str, name: str, options: ReadOptions, notes: Notes) -
         data = re.sub(rb"\A```\w*", b"", data).rstrip().removesuffix(b"```")
     if not re.search(rb"\S", data):
         raise InputError(f"{name} is empty. Check that it was saved in full.")
-    if re.match(rb"(?i)\s*<(?:!doctype |html|\?xml )", data):
+    if _MARKUP_START.match(data):
         raise InputError(f"{name} is a web page or XML. Open it in a spreadsheet, and save it as xlsx or CSV.")
-    if suffix in _JSON_EXTENSIONS or (suffix not in (".csv", ".tsv") and _JSON_START.match(data)):
+    if _is_json(data, suffix):
         return read_records(data, name, notes)
     return read_delimited(data, name, suffix, options, notes)
 
 
-def _read_matrix(source: Path | io.BytesIO, name: str) -> Table:
+def _is_json(data: bytes, suffix: str) -> bool:
+    return suffix in _JSON_EXTENSIONS or (suffix not in (".csv", ".tsv") and _JSON_START.match(data) is not None)
+
+
+def is_delimited(head: bytes, suffix: str) -> bool:
+    """Whether a file that starts so is for the reader of delimited text."""
+    other = head.startswith((*_WORKBOOK_MAGIC, b"```")) or _MARKUP_START.match(head) or _is_json(head, suffix)
+    return not other and suffix not in (".parquet", ".npy")
+
+
+def load_matrix(source: Path | io.BytesIO, name: str) -> np.ndarray:
     try:
         matrix = np.load(source, mmap_mode="r" if isinstance(source, Path) else None, allow_pickle=False)
     except (ValueError, EOFError, MemoryError) as error:
         raise InputError(f"{name} is damaged or holds Python objects. Save a matrix with numpy.save.") from error
     if not isinstance(matrix, np.ndarray) or matrix.dtype.kind not in "biuf" or matrix.ndim not in (1, 2):
         raise InputError(f"{name} is not a matrix of real numbers. Save an array of rows by columns with numpy.save.")
-    return matrix_table(matrix, name)
+    return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
 def matrix_table(matrix: np.ndarray, name: str) -> Table:
@@ -89,14 +113,18 @@ def _read_parquet(data: bytes, name: str, notes: Notes) -> Table:
         check_shape(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
         cells = scan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"{name} is damaged or is not a Parquet file. Export it again.") from error
+        raise damaged_parquet(name) from error
     cells.columns = usable_names(cells.columns, name, notes)
     return Table.of(cells, name)
 
 
-def _join(tables: Sequence[Table], notes: Notes) -> Table:
+def damaged_parquet(name: str) -> InputError:
+    return InputError(f"{name} is damaged or is not a Parquet file. Export it again.")
+
+
+def join_tables(tables: Sequence[Table], notes: Notes) -> Table:
     first = tables[0]
-    frames = [_aligned(table, first, notes) for table in tables]
+    frames = [aligned(table, first, notes) for table in tables]
     kinds: dict[str, set[pl.DataType]] = {}
     for frame in frames:
         for column in frame:
@@ -115,7 +143,7 @@ def _join(tables: Sequence[Table], notes: Notes) -> Table:
     )
 
 
-def _aligned(table: Table, first: Table, notes: Notes) -> pl.DataFrame:
+def aligned(table: Table, first: Table, notes: Notes) -> pl.DataFrame:
     """A later file's cells under the first file's column names."""
     cells, wanted = table.cells, first.cells.columns
     if table.baskets != first.baskets or (table.baskets and table.separator != first.separator):

@@ -12,7 +12,7 @@ from kmeanspp.files.limits import check_unpacked_size
 from kmeanspp.files.messages import InputError, Notes
 
 STANDARD_STREAM = "-"
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 2**24
 
 
@@ -28,7 +28,7 @@ def extension(path: str) -> str:
 def read_bytes(path: str) -> bytes:
     """The content of a file, unpacked if it is gzipped."""
     data = sys.stdin.buffer.read() if path == STANDARD_STREAM else Path(path).read_bytes()
-    return _unpack(data, display_name(path)) if data.startswith(_GZIP_MAGIC) else data
+    return _unpack(data, display_name(path)) if data.startswith(GZIP_MAGIC) else data
 
 
 def _unpack(data: bytes, name: str) -> bytes:
@@ -39,15 +39,29 @@ def _unpack(data: bytes, name: str) -> bytes:
                 unpacked.write(chunk)
                 check_unpacked_size(name, packed.tell(), unpacked.tell())
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{name} is a damaged or incomplete gzip file. Download or compress it again.") from error
+        raise damaged_gzip(name) from error
     return unpacked.getvalue()
+
+
+def damaged_gzip(name: str) -> InputError:
+    return InputError(f"{name} is a damaged or incomplete gzip file. Download or compress it again.")
+
+
+def find_encoding(data: bytes, name: str, given: str | None) -> str:
+    used = given or chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=False)["encoding"]
+    if used is None:
+        raise InputError(f"{name} is not text, a workbook, Parquet or .npy. Save it as CSV, or give --encoding.")
+    return used
+
+
+def note_encoding(used: str, name: str, given: str | None, notes: Notes) -> None:
+    if given is None and not used.lower().startswith("utf"):
+        notes.add(f"Read {name} as {used} text.", "--encoding")
 
 
 def to_utf8(data: bytes, name: str, encoding: str | None, notes: Notes) -> bytes:
     """Text in any encoding as UTF-8 with no byte-order mark."""
-    used = encoding or chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=False)["encoding"]
-    if used is None:
-        raise InputError(f"{name} is not text, a workbook, Parquet or .npy. Save it as CSV, or give --encoding.")
+    used = find_encoding(data, name, encoding)
     if encoding is None and used == "ascii":
         return data
     try:
@@ -55,6 +69,5 @@ def to_utf8(data: bytes, name: str, encoding: str | None, notes: Notes) -> bytes
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(f"{name}, line {line} is not {used} text. Name its encoding with --encoding.") from error
-    if encoding is None and not used.lower().startswith("utf"):
-        notes.add(f"Read {name} as {used} text.", "--encoding")
+    note_encoding(used, name, encoding, notes)
     return text

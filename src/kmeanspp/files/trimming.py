@@ -1,7 +1,7 @@
 """Dropping the rows of a grid that are not data: empty rows, repeated headers, footnotes and totals."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -18,9 +18,14 @@ _TOTAL = (
 _AVERAGE = "average|avg|mean|mittelwert|moyenne"
 
 
-def trim(cells: pl.DataFrame, origin: Origin, keep_totals: bool, notes: Notes) -> tuple[pl.DataFrame, Origin]:
-    """Drop what is not data from a grid of strings, and say so. A column with no name and no cells goes too."""
-    nameless = set(numbered_names(cells.width))
+def trim(
+    cells: pl.DataFrame, origin: Origin, keep_totals: bool, notes: Notes, *, whole: bool = True, last: bool = True
+) -> tuple[pl.DataFrame, Origin]:
+    """Drop what is not data from a grid of strings, and say so. A column with no name and no cells goes too.
+
+    Where the grid is not the `whole` file, it keeps its columns, and has footnotes only if it is the `last` piece.
+    """
+    nameless = set(numbered_names(cells.width)) if whole else set()
     cells = cells.drop(column.name for column in cells if column.name in nameless and (_stripped(column) == "").all())
     if cells.is_empty():
         return cells, origin
@@ -32,7 +37,7 @@ def trim(cells: pl.DataFrame, origin: Origin, keep_totals: bool, notes: Notes) -
     if cells.width > 1 and len(headers := _rows_where_all(cells, cells.columns)):
         keep[headers] = False
         notes.add(f"Skipped {counted(len(headers), 'repeat')} of the header in {origin.name}.")
-    for row in _footnotes(cells, keep):
+    for row in _footnotes(cells, keep) if last else ():
         keep[row] = False
         notes.add(f"Skipped the footnote {quoted(cells[row, 0])} in {origin.name}, row {origin.row_numbers[row]}.")
     if not keep_totals and keep.sum() > 2 and (totals := _labelled_totals(cells, keep) or _bare_total(cells, keep)):
@@ -77,11 +82,29 @@ def _footnotes(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
     return []
 
 
-def _numbers(cells: pl.DataFrame) -> np.ndarray:
-    """The first numeric columns as a matrix, with NaN for gaps."""
-    numeric = [column for column in cells[:, : 10 * _SUMMED_COLUMNS] if may_hold_numbers(column)][:_SUMMED_COLUMNS]
+def _numeric_names(cells: pl.DataFrame) -> list[str]:
+    return [column.name for column in cells[:, : 10 * _SUMMED_COLUMNS] if may_hold_numbers(column)][:_SUMMED_COLUMNS]
+
+
+def _numbers(cells: pl.DataFrame, names: Sequence[str] | None = None) -> np.ndarray:
+    """The first numeric columns, or those named, as a matrix with NaN for gaps."""
+    numeric = [cells[name] for name in (_numeric_names(cells) if names is None else names)]
     columns = [readings.values(readings.mark).to_numpy() for readings in map(read_numbers, numeric)]
     return np.column_stack(columns) if columns else np.zeros((cells.height, 0))
+
+
+def ends_with_total(last: pl.DataFrame, everything: Iterable[pl.DataFrame]) -> bool:
+    """Whether the last row of a file's last piece adds up all the others. They are read only if that looks likely."""
+    if last.is_empty():
+        return False
+    names = _numeric_names(tail := last.tail(_SAMPLE_ROWS))
+    numbers = _numbers(tail, names)
+    sizes = np.abs(np.nan_to_num(numbers))
+    if (sizes[-1] > 2 * sizes[:-1].max(axis=0, initial=0)).sum() * 2 <= np.count_nonzero(sizes[-1]):
+        return False
+    rest = sum(np.nansum(_numbers(piece, names), axis=0) for piece in everything) - np.nan_to_num(numbers[-1])
+    labelled = _is_labelled(last.tail(1), _TOTAL)[0]
+    return bool(_agree(numbers[-1:], rest, *((1 / 3, 0.02) if labelled else (0.51, 1e-4)))[0])
 
 
 def _is_labelled(cells: pl.DataFrame, words: str, words_after: int = 2) -> np.ndarray:

@@ -4,8 +4,10 @@ import gzip
 import io
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -20,6 +22,8 @@ from kmeanspp.files.sources import STANDARD_STREAM, extension
 from kmeanspp.files.table import Table, as_text, distinct_names, with_bytes_in_hex
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
+
+Pieces = Iterator[pl.DataFrame]
 
 
 def check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
@@ -51,10 +55,7 @@ def check_format(path: str, table: Table | None = None) -> None:
         raise InputError(f"The extension of {path} names no format. Use one of {listed(list(_WRITERS), 10)}.")
     if table is None or extension(path) != ".xlsx":
         return
-    if table.cells.height + 1 > _SHEET_ROWS or table.cells.width + 2 > _SHEET_COLUMNS:
-        raise InputError(
-            f"{path}: a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. Write .csv or .parquet."
-        )
+    check_room(path, table.cells.height, table.cells.width)
     for column in _flat(table.cells).select(pl.col(pl.String)):
         if (row := first_true(column.str.len_chars() > _SHEET_CELL_LENGTH)) is not None:
             raise InputError(
@@ -63,31 +64,47 @@ def check_format(path: str, table: Table | None = None) -> None:
             )
 
 
-def write_labelled(
+def check_room(path: str, n_rows: int, width: int) -> None:
+    if extension(path) == ".xlsx" and (n_rows + 1 > _SHEET_ROWS or width + 2 > _SHEET_COLUMNS):
+        raise InputError(
+            f"{path}: a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. Write .csv or .parquet."
+        )
+
+
+def labelled_cells(
     path: str, table: Table, labels: np.ndarray, distances: np.ndarray, numbers: Mapping[str, pl.Series], notes: Notes
-) -> None:
-    """Write every row as it was read, with its cluster and distance, which are empty where the label is -1.
+) -> pl.DataFrame:
+    """Every row as it was read, with its cluster and distance, which are empty where the label is -1.
 
     `numbers` are the columns that were read as numbers, for the formats that tell numbers from text.
     """
+    check_format(path, table)
     names = distinct_names(["cluster", "distance"], taken=table.cells.columns)
     if names != ["cluster", "distance"]:
         notes.add(f"Named the new columns {names[0]} and {names[1]}, to keep the input's own.")
-    suffix = ".csv" if path == STANDARD_STREAM else extension(path)
     cells = table.cells
-    if not table.typed and suffix not in (".csv", ".tsv", ".txt", ".npy"):
+    if not table.typed and _format(path) not in (".csv", ".tsv", ".txt", ".npy"):
         cells = pl.DataFrame([retyped(column, numbers.get(column.name)) for column in cells])
     unlabelled = pl.Series(labels < 0)
-    cells = cells.with_columns(
+    return cells.with_columns(
         pl.Series(names[0], labels, pl.Int32).set(unlabelled, None),
         pl.Series(names[1], distances, pl.Float64).set(unlabelled, None),
     )
+
+
+def _format(path: str) -> str:
+    return ".csv" if path == STANDARD_STREAM else extension(path)
+
+
+def write_cells(path: str, pieces: Iterable[pl.DataFrame]) -> None:
+    """Write the pieces of one table, holding few of them at a time."""
+    write = _WRITERS[_format(path)]
     with nullcontext(sys.stdout.buffer) if path == STANDARD_STREAM else atomic_write(path) as stream:
         if path.lower().endswith(".gz"):
             with gzip.GzipFile("", "wb", 3, stream, mtime=0) as packed:
-                _WRITERS[suffix](cells, cast(IO[bytes], _WriteOnly(packed)))
+                write(iter(pieces), cast(IO[bytes], _WriteOnly(packed)))
         else:
-            _WRITERS[suffix](cells, stream)
+            write(iter(pieces), stream)
 
 
 class _WriteOnly(io.RawIOBase):
@@ -110,9 +127,15 @@ def _hexed(cells: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([with_bytes_in_hex(column) for column in cells])
 
 
-def _write_sheet(cells: pl.DataFrame, stream: IO[bytes]) -> None:
+def _write_sheet(pieces: Pieces, stream: IO[bytes]) -> None:
     import xlsxwriter
 
+    held = []
+    for piece in pieces:
+        held.append(piece)
+        if sum(map(len, held)) >= _SHEET_ROWS:
+            raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet.")
+    cells = pl.concat(held, how="vertical_relaxed")
     options = {"constant_memory": True, "nan_inf_to_errors": True, "use_zip64": True}
     with xlsxwriter.Workbook(stream, options) as book:
         sheet = book.add_worksheet("Clusters")
@@ -146,18 +169,58 @@ def _fits_a_sheet(integers: pl.Series) -> bool:
     return bool((integers.cast(pl.Float64).abs() < 1e15).all())
 
 
-def _write_tabs(cells: pl.DataFrame, stream: IO[bytes]) -> None:
-    _flat(cells).write_csv(stream, separator="\t")
+def _write_delimited(separator: str) -> Callable[[Pieces, IO[bytes]], None]:
+    def write(pieces: Pieces, stream: IO[bytes]) -> None:
+        for number, cells in enumerate(pieces):
+            _flat(cells).write_csv(stream, separator=separator, include_header=not number)
+
+    return write
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {
-    ".csv": lambda cells, stream: _flat(cells).write_csv(stream),
-    ".tsv": _write_tabs,
-    ".txt": _write_tabs,
+def _write_json(pieces: Pieces, stream: IO[bytes]) -> None:
+    for number, cells in enumerate(pieces):
+        stream.write((b"," if number else b"[") + _hexed(cells).write_json().encode()[1:-1])
+    stream.write(b"]")
+
+
+def _write_json_lines(pieces: Pieces, stream: IO[bytes]) -> None:
+    for cells in pieces:
+        _hexed(cells).write_ndjson(stream)
+
+
+def _write_labels(pieces: Pieces, stream: IO[bytes]) -> None:
+    from kmeanspp.datasets.scratch import spool
+
+    np.save(stream, spool((cells.to_series(-2).fill_null(-1).to_numpy() for cells in pieces), np.int32, 1)[:, 0])
+
+
+def _write_parquet(pieces: Pieces, stream: IO[bytes]) -> None:
+    """A column's type is known only when all its cells are, so several pieces first wait in a temporary file."""
+    from polars.io.plugins import register_io_source
+
+    first, second = next(pieces), next(pieces, None)
+    if second is None:
+        first.write_parquet(stream)
+        return
+    with tempfile.TemporaryFile() as waiting:
+        sizes, empties = [], []
+        for cells in chain([first, second], pieces):
+            sizes.append(waiting.write(cells.write_ipc(None, compression="lz4").getvalue()))
+            empties.append(cells.clear().cast({column.name: pl.Null for column in cells if not column.count()}))
+        schema = pl.concat(empties, how="vertical_relaxed").schema
+        waiting.seek(0)
+        stored = (pl.read_ipc(waiting.read(size)).cast(schema) for size in sizes)
+        register_io_source(lambda *_: stored, schema=schema).sink_parquet(stream)
+
+
+_WRITERS: dict[str, Callable[[Pieces, IO[bytes]], None]] = {
+    ".csv": _write_delimited(","),
+    ".tsv": _write_delimited("\t"),
+    ".txt": _write_delimited("\t"),
     ".xlsx": _write_sheet,
-    ".parquet": lambda cells, stream: cells.write_parquet(stream),
-    ".json": lambda cells, stream: _hexed(cells).write_json(cast(io.IOBase, stream)),
-    ".jsonl": lambda cells, stream: _hexed(cells).write_ndjson(stream),
-    ".ndjson": lambda cells, stream: _hexed(cells).write_ndjson(stream),
-    ".npy": lambda cells, stream: np.save(stream, cells.to_series(-2).fill_null(-1).to_numpy()),
+    ".parquet": _write_parquet,
+    ".json": _write_json,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+    ".npy": _write_labels,
 }

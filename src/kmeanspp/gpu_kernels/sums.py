@@ -45,14 +45,15 @@ class Grouping:
 
     def __init__(self, labels: Tensor, n_clusters: int) -> None:
         device = labels.device
-        in_order, self._order = torch.sort(labels, stable=True)
-        starts = torch.searchsorted(in_order, torch.arange(n_clusters + 1, dtype=labels.dtype, device=device))
+        in_order, self.order = torch.sort(labels, stable=True)
+        every_label = torch.arange(n_clusters + 1, dtype=labels.dtype, device=device)
+        starts = self.starts = torch.searchsorted(in_order, every_label)
         self._pieces = torch.sort(torch.cat([starts, torch.arange(0, len(labels), _PIECE, device=device)])).values
         self._first_pieces = torch.searchsorted(self._pieces, starts)
 
     def sums(self, rows: Rows, weights: Tensor) -> Tensor:
         """Each cluster's weighted sum of rows, in float64."""
-        pieces = _segment_sums(rows, weights, self._order, self._pieces)
+        pieces = _segment_sums(rows, weights, self.order, self._pieces)
         plain, everyone = ones(len(pieces), pieces.device), torch.arange(len(pieces), device=pieces.device)
         return _segment_sums(Rows(pieces, plain), plain, everyone, self._first_pieces)
 

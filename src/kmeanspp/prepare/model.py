@@ -15,6 +15,21 @@ from kmeanspp.prepare.source import Source
 
 
 @dataclass(frozen=True)
+class Tally:
+    """The rows in each cluster, and the rows in all, labelled or not."""
+
+    sizes: np.ndarray
+    n_rows: int
+
+    @property
+    def n_labelled(self) -> int:
+        return int(self.sizes.sum())
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.sizes + other.sizes, self.n_rows + other.n_rows)
+
+
+@dataclass(frozen=True)
 class Labelling:
     """The cluster of every row of a table, or -1, and its distance from that cluster."""
 
@@ -23,6 +38,9 @@ class Labelling:
 
     def sizes(self, n_clusters: int) -> np.ndarray:
         return np.bincount(self.labels[self.labels >= 0], minlength=n_clusters)
+
+    def tally(self, n_clusters: int) -> Tally:
+        return Tally(self.sizes(n_clusters), len(self.labels))
 
 
 @dataclass

@@ -62,7 +62,9 @@ def prepare(source: Source, wishes: Wishes) -> Prepared:
     weights = None
     if wishes.weights is not None:
         barred.add(name := table.column(wishes.weights, "--weights"))
-        weights = _read_weights(source, name)
+        weights = read_weights(source, name)
+        if not weights.any():
+            raise InputError(f"{table.name}, column {name} holds only zeros. Give some rows a positive weight.")
     candidates = [columns[name] for name in chosen or columns if name not in barred]
     if not candidates:
         raise InputError(f"No column of {table.name} is left to cluster. Leave fewer out with --exclude.")
@@ -93,12 +95,10 @@ def _split_names(text: str) -> list[str]:
     return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()]
 
 
-def _read_weights(source: Source, name: str) -> np.ndarray:
+def read_weights(source: Source, name: str) -> np.ndarray:
     weights = source.numbers([name]).to_series()
     if (row := first_true((weights < 0).fill_null(True))) is not None:
         raise InputError(f"{source.describe_cell(row, name)}. Give every row a weight of 0 or more.")
-    if not (weights > 0).any():
-        raise InputError(f"{source.table.name}, column {name} holds only zeros. Give some rows a positive weight.")
     return weights.cast(pl.Float64).to_numpy()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kmeanspp.prepare.model import Labelling, Model
+from kmeanspp.prepare.model import Labelling, Model, Tally
 from kmeanspp.prepare.selection import Prepared
 from kmeanspp.prepare.source import Source
 
@@ -18,6 +18,12 @@ class Outcome:
     model: Model
     labelling: Labelling
     seed: int
+    whole: Tally | None = None
+    """The counts in all the files, where the fields above hold only a sample of them."""
+
+    @cached_property
+    def tally(self) -> Tally:
+        return self.whole or self.labelling.tally(self.n_clusters)
 
     @cached_property
     def n_clusters(self) -> int:

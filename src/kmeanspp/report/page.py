@@ -39,14 +39,14 @@ def render_page(outcome: Outcome, profiles: Profiles, choice: KChoice | None, co
     environment.filters.update(number=format_number, share=format_share, thousands="{:,}".format, short=shortened)
     environment.globals.update(colour=colour, heat=_heat, isnan=np.isnan)
     table, weights = outcome.source.table, outcome.prepared.weights
-    clusters = sorted(np.argsort(-outcome.sizes, kind="stable")[:_MOST_CLUSTERS].tolist())
+    clusters = sorted(np.argsort(-outcome.tally.sizes, kind="stable")[:_MOST_CLUSTERS].tolist())
     labelled = outcome.labels >= 0
     page = environment.from_string(_resource("page.html")).render(
         style=_resource("page.css"),
         title=listed([Path(origin.name).name for origin in table.origins], most=3),
         outcome=outcome,
-        n_rows=table.cells.height,
-        n_labelled=int(outcome.sizes.sum()),
+        n_rows=outcome.tally.n_rows,
+        n_labelled=outcome.tally.n_labelled,
         noun=outcome.prepared.preparation.noun,
         clusters=clusters,
         weight_shares=None

@@ -72,7 +72,9 @@ def profile(outcome: Outcome) -> Profiles:
     effects = _effects(rows.data, outcome.labels, k)
     # A name stands beside the medians: a trait counts half if they do not show it, and not at all if they deny it.
     traits = effects * (1 + np.sign(np.nan_to_num(effects * (medians.by_cluster - medians.overall)))) / 2
-    return Profiles(_names(medians.columns, traits), medians, effects)
+    unseen = (outcome.sizes == 0) & (outcome.tally.sizes > 0)
+    names = ["Too rare to describe" if unseen[at] else name for at, name in enumerate(_names(medians.columns, traits))]
+    return Profiles(names, medians, effects)
 
 
 def cluster_means(data: Any, labels: np.ndarray, n_clusters: int) -> Any:
