@@ -31,6 +31,16 @@ def faiss_lloyd(X, k, init, max_iter, tol):
     return model.centroids
 
 
+def faiss_default(X, k, random_state):
+    """It trains on a sample of 256 rows for each centre."""
+    import faiss
+
+    model = faiss.Kmeans(X.shape[1], k, seed=random_state)
+    model.train(X)
+    model.assign(X)
+    return model.centroids
+
+
 def superkmeans_lloyd(X, k, init, max_iter, tol):
     """It cannot be given a start, so it picks its own."""
     from superkmeans import SuperKMeans

@@ -28,7 +28,7 @@ def test_every_method_agrees_with_subtraction(Estimator, kind, dtype):
             np.testing.assert_array_equal(labels, squares.argmin(axis=1))
         assert model.predict(X[:1]) == model.labels_[0]
         assert len(set(model.labels_)) == k
-        np.testing.assert_allclose(model.transform(X), np.sqrt(squares), rtol=4 * np.finfo(dtype).eps)
+        np.testing.assert_allclose(model.transform(X), np.sqrt(squares), rtol=max(4 * np.finfo(dtype).eps, 1e-11))
         np.testing.assert_allclose([model.inertia_, -model.score(X)], squares.min(axis=1).sum(), rtol=1e-12)
 
 

@@ -85,7 +85,7 @@ def test_no_global_setting_changes():
             threadpool_info(),
             signal.getsignal(signal.SIGINT),
             np.random.get_state()[2],
-        )  # noqa: NPY002
+        )
 
     before = settings()
     fitted_centers()

@@ -12,13 +12,12 @@ from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.monitor import QUIET, Monitor
 
-_CELLS_PER_CLUSTER, _FEWEST_CELLS = 96, 3000
+_CELLS_PER_CLUSTER, _FEWEST_CELLS = 96, 512
 _ROUNDING = 1e-9
 _PATIENCE = 24  # Failed trials that end a search.
 _CHEAP_PASS = 5e6  # Products in a pass over the rows, past which a search grows less patient.
 _TRIAL_ITERATIONS, _TRIAL_TOL_PER_CLUSTER = 30, 4e-4
 _HARTIGAN_ROUNDS = 8
-O = {}
 
 
 def refine(
@@ -62,7 +61,8 @@ def _search_summary(
     summary = summarise(data, centers, cells, random)
     trial = summary.centers_at(start)
     within_cells = max(cost - total_cost(summary, trial), 0)
-    if not search(summary, trial, max_iter, tol, random, monitor, unseen_cost=within_cells):
+    patience = _PATIENCE * min(max(data.n_rows / (8 * cells), 1), 3)  # Trials here cost little beside the fit.
+    if not search(summary, trial, max_iter, tol, random, monitor, within_cells, patience):
         return False
     centers.place(trial.values)
     lloyd(data, centers, min(max_iter, 10), tol, about_cost=cost)
@@ -89,7 +89,7 @@ def search(
     count, cost, best = len(centers), total_cost(block, centers), centers.values.copy()
     products = count * (block.n_rows * block.storage.row_entries + 50 * block.n_features)
     haste = min(max(products / _CHEAP_PASS, 1) ** 0.3, 6)
-    patience = min(patience / haste, 2.5 * count - 4, max(block.n_rows / 32, 2))
+    patience = min(patience / haste, (2.5 * count - 5) * max(patience / _PATIENCE, 1), max(block.n_rows / 32, 2))
     at_once, improved, survey = max(min(5, count // 4), count // 16, 1), False, None
     for trial in range(max_iter):
         if survey is None:
@@ -104,7 +104,6 @@ def search(
         trial_tol = max(tol, _TRIAL_TOL_PER_CLUSTER * max(count, 12))
         lloyd(block, centers, min(max_iter, _TRIAL_ITERATIONS), trial_tol, about_cost=cost)
         monitor.advance("Refining", trial + 1, None)
-        O["trials"] = O.get("trials", 0) + 1
         fall = cost - (new_cost := total_cost(block, centers))
         if fall <= worthwhile:
             # A failure counts for more when its removal cost far exceeded its gain, since the next will be no better.

@@ -1,15 +1,16 @@
 """A block's private memory of one set of centres: labels, bounds and running sums."""
 
+from functools import partial
 from math import inf
 
 import numpy as np
 
-from kmeanspp.arrays import NO_LABELS, Labels, read_only, round_up
+from kmeanspp.arrays import NO_LABELS, Labels, round_up
 from kmeanspp.blocks.centers import Centers, Totals
 from kmeanspp.blocks.sums import RunningSums
 from kmeanspp.blocks.view import View
 from kmeanspp.kernels.assign import MOST_ACTIVE, MOST_GROUPS, Bounds, Targets, assign
-from kmeanspp.kernels.distances import nearest_by_subtraction
+from kmeanspp.kernels.narrow import assign_narrow
 from kmeanspp.kernels.pointers import WORD
 from kmeanspp.kernels.screens import PANEL
 from kmeanspp.threads import over_ranges
@@ -33,10 +34,13 @@ class Assignment:
     @staticmethod
     def suited_to(view: View, centers: Centers, pruned: bool) -> "Assignment":
         """`pruned` asks for one that is cheap to update many times."""
-        return (Assignment if view.is_tiny(len(centers)) else ScreenedAssignment)(view, centers, pruned)
+        # Bounds soon spare most of the work, but setting them up takes a while, and so does compiling them.
+        operations = len(centers) * (view.storage.shape[1] + 1)
+        measured = view.is_narrow and (operations <= (36 if pruned else 100) or operations * view.n_rows <= 150_000)
+        return (Assignment if measured else ScreenedAssignment)(view, centers, pruned)
 
     def update(self, centers: Centers, runners_up: Labels = NO_LABELS) -> None:
-        """Catch up with the centres. A first update can also fill `runners_up` with the second-nearest centres."""
+        """Catch up with the centres. A first update can also fill `runners_up`, padded to whole words."""
         if centers.version != self._version:
             self._changed += self._relabel(centers, runners_up)
             self._version = centers.version
@@ -50,9 +54,10 @@ class Assignment:
 
     def _relabel(self, centers: Centers, runners_up: Labels) -> int:
         """Returns at least as many as the labels that changed."""
-        values = read_only(centers.values)
-        nearest_by_subtraction(self._view.rows, values, centers.norms, centers.ranks, self.labels, runners_up)
-        return self._view.n_rows
+        view, by_rank = self._view, centers.order
+        task = partial(assign_narrow, view.rows, centers.values, by_rank, self._padded_labels, runners_up)
+        work = view.n_rows * (2 + len(centers) * (view.storage.shape[1] + 1) / 8)
+        return sum(over_ranges(task, view.n_rows, work, view.threads, WORD))
 
 
 class ScreenedAssignment(Assignment):

@@ -80,7 +80,7 @@ class Centers:
         self.identity = os.urandom(16)
         self.version = 0
         self.ranks = np.arange(count, dtype=np.int32)  # The labels that the centres give. Ties go to the lowest.
-        self._everyone = np.arange(count)
+        self._everyone = self.order = np.arange(count)  # `order` lists the centres by rank.
         self._ledger = np.zeros((LEDGER_SIZE, count))
         self._ledger[MEAN_OF] = np.nan
         self.norms: Floats = self._ledger[NORM]  # Squared lengths.
@@ -106,7 +106,7 @@ class Centers:
 
     def rank(self, order: Indices) -> None:
         """Number the centres so that `order` lists them from 0 up."""
-        self.ranks[:] = np.argsort(order)
+        self.ranks[:], self.order = np.argsort(order), order
         self.version += 1
 
     def export(self, dtype: np.dtype[np.floating]) -> Array:
@@ -115,7 +115,7 @@ class Centers:
         if self.spherical:
             stored = stored.copy()
             self.place(stored)
-        return stored[np.argsort(self.ranks)]
+        return stored[self.order]
 
     def _move(self, which: Indices, totals: Totals, masses: Floats = NO_FLOATS) -> float:
         rules = self.single, self.spherical

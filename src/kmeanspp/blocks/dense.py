@@ -47,10 +47,13 @@ class DenseStorage(Storage):
 
     def distances(self, rows: Rows, centers: Centers, out: Array, threads: int) -> None:
         (count, width), slots = centers.values.shape, round_up(len(centers), LANES)
-        padded = np.full((slots, width), np.inf)
-        padded[:count] = centers.values
-        panels = np.ascontiguousarray(padded.reshape(-1, LANES, width).transpose(0, 2, 1))
-        measure = partial(dense_distances, rows, centers.values, centers.norms, panels)
+        origin, padded = centers.values.sum(axis=0) / count, np.zeros((slots, width + 1))
+        offsets = np.subtract(centers.values, origin, out=padded[:count, :width])
+        padded[:count, width], padded[count:, width] = np.einsum("ij,ij->i", offsets, offsets), np.inf
+        offsets *= -2
+        panels = aligned_zeros(padded.size, np.float64).reshape(-1, width + 1, LANES)
+        panels[:] = padded.reshape(-1, LANES, width + 1).transpose(0, 2, 1)
+        measure = partial(dense_distances, rows, centers.values, centers.norms, origin, panels)
 
         def task(start: int, stop: int) -> None:
             measure(np.zeros((BATCH, width)), np.empty((BATCH, slots + 2 * LANES)), self.spherical, out, start, stop)

@@ -8,7 +8,6 @@ import numpy as np
 from kmeanspp.arrays import (
     NO_FLOATS,
     NO_INDICES,
-    NO_LABELS,
     Array,
     Floats,
     Indices,
@@ -74,7 +73,7 @@ class VectorBlock:
 
     def check_for_fitting(self) -> None:
         """Refuse values that cannot be clustered. Encoding, which a fit needs anyway, can spare a pass for that."""
-        if self.rows.values.size > _WORTH_SPARING:
+        if self.rows.values.size > _WORTH_SPARING and not self.view.is_narrow:
             self.storage.screening.expect_passes()
             if self.storage.screening.clears():
                 return
@@ -130,7 +129,7 @@ class VectorBlock:
 
     def potential(self) -> VectorPotential:
         self.forget()
-        return (VectorPotential if self.view.is_tiny(16) else ScreenedPotential)(self.view)
+        return (VectorPotential if self.view.is_narrow and self.n_rows <= 256 else ScreenedPotential)(self.view)
 
     def _assigned(self, centers: Centers, pruned: bool = False) -> Assignment:
         known = self.assignment
@@ -167,28 +166,29 @@ class VectorBlock:
         # Packing the centres for a screen takes a fixed time, and more for each of their values.
         if len(positions) * (self.n_rows * self.storage.row_time - 2 * self.n_features) > 100_000:
             centers = Centers(positions, spherical=self.spherical, threads=self.threads)
-            assignment = ScreenedAssignment(self.view, centers, pruned=False)
+            assignment = Assignment.suited_to(self.view, centers, pruned=False)
             assignment.update(centers)
             labels = assignment.labels
-            if not self.storage.screening.clears(assignment.upper):
+            if not (isinstance(assignment, ScreenedAssignment) and self.storage.screening.clears(assignment.upper)):
                 self.storage.check()
         else:
             self.storage.check()
             positions = read_only(Centers(positions, spherical=True).values if self.spherical else positions)
             norms = NO_FLOATS if isinstance(self.storage, DenseStorage) else norms_of(positions, self.threads)
             labels = np.zeros(self.n_rows, np.int32)
-            nearest_by_subtraction(
-                self.rows, positions, norms, np.arange(len(positions), dtype=np.int32), labels, NO_LABELS
-            )
+            nearest_by_subtraction(self.rows, positions, norms, labels)
         if self.spherical:
             labels[self.blank_rows()] = 0
         return labels
 
     def nearest_two(self, centers: Centers) -> tuple[Labels, Labels]:
         """Each row's nearest centre and, within the screen's margin, its next nearest, or the nearest again."""
-        assignment, runners_up = Assignment.suited_to(self.view, centers, False), np.empty(self.n_rows, np.int32)
+        assignment, runners_up = (
+            Assignment.suited_to(self.view, centers, False),
+            np.empty(round_up(self.n_rows, WORD), np.int32),
+        )
         assignment.update(centers, runners_up)
-        return assignment.labels, runners_up
+        return assignment.labels, runners_up[: self.n_rows]
 
     def squares_to(self, labels: Labels, positions: Floats, norms: Floats) -> Floats:
         """Each row's squared distance to the position that its label names."""

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from kmeanspp.arrays import Floats, Indices
 from kmeanspp.blocks.storage import Storage
-from kmeanspp.kernels.rows import Rows
+from kmeanspp.kernels.narrow import NARROW
+from kmeanspp.kernels.rows import DenseRows, Rows
 
 
 class View(NamedTuple):
@@ -14,9 +15,9 @@ class View(NamedTuple):
     weights: Floats  # Positive, or empty for all ones.
     threads: int
 
-    def is_tiny(self, n_centers: int) -> bool:
-        """Whether measuring every distance takes less time than setting up a screen. It spares much compiling too."""
-        return self.storage.shape[1] < 8 and self.n_rows * n_centers <= 3200
+    @property
+    def is_narrow(self) -> bool:
+        return self.storage.shape[1] < NARROW and isinstance(self.rows, DenseRows)
 
     def sources(self, chosen: Indices) -> Indices:
         """The storage's numbers for some of the rows."""

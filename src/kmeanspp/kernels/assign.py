@@ -14,7 +14,6 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.distances import rank_among_two
 from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, count_bits, stack, trailing_zeros
 from kmeanspp.kernels.rows import Rows, fetch, source_of, squared_distance
 from kmeanspp.kernels.screens import INFINITY, LIMIT, PANEL, Panels, Screen, prepare, score, score_ceiling
@@ -144,9 +143,10 @@ def _settle(
                     break
                 squared = squared_distance(rows, source, at(targets.values, center * width), targets.norms[center])
                 measured += 1
-                winner, least, runner_up, next_least = rank_among_two(
-                    center, squared, winner, least, runner_up, next_least, targets.ranks
-                )
+                if squared < least or (squared == least and targets.ranks[center] < targets.ranks[winner]):
+                    winner, least, center, squared = center, squared, winner, least
+                if squared < next_least:
+                    runner_up, next_least = center, squared
             panel += 1
     grow, gauge = np.float32(targets.grow), screen.gauge
     bounds.upper[row] = root(score_ceiling(np.float32(np.sqrt(least) * gauge), a, b, grow)) * _UP

@@ -60,23 +60,22 @@ class Panels(NamedTuple):
 def _stage(rows: DenseRows, source: int, origin: Floats, gauge: float, out: Pointer) -> Lanes:
     """Write a row in the frame, as float32. Returns lanes that add up to its squared length."""
     values, factor, width = rows.values, factor_of(rows.factors, source), rows.values.shape[1]
-    squares, column = splat(ZERO, 8), 0
-    while column + 8 <= width:
+    squares = splat(ZERO, 8)
+    if width < 8:
+        for column in range(width):
+            value = (element(values, source, column) * factor - at(origin, 0)[column]) * gauge
+            value = value if value < LIMIT else LIMIT
+            out[column] = value if value > -LIMIT else -LIMIT
+        return squares  # Only the integer screen needs the length, and it has more columns.
+    for done in range(0, width, 8):
+        column = min(done, width - 8)  # The last vector overlaps the one before it.
         lanes = convert((eight_elements(values, source, column) * factor - load(origin, column, 8)) * gauge, np.float32)
         lanes = maximum(minimum(lanes, LIMIT), -LIMIT)
         store(out, column, lanes)
+        if column < done:
+            lanes = select(lane_numbers(8) < done - column, splat(ZERO, 8), lanes)
         squares = fma(lanes, lanes, squares)
-        column += 8
-    rest = 0.0
-    for _ in range(7):
-        if column == width:
-            break
-        value = (element(values, source, column) * factor - at(origin, 0)[column]) * gauge
-        value = value if value < LIMIT else LIMIT
-        out[column] = value = value if value > -LIMIT else -LIMIT
-        rest += value * value
-        column += 1
-    return squares + rest / 8
+    return squares
 
 
 class FloatScreen(NamedTuple):
@@ -150,7 +149,7 @@ class IntegerScreen(NamedTuple):
                     error = exact - (shifted - _ROUNDER)
                     pairs = reinterpret(convert(reinterpret(shifted, np.int32), np.int16), np.int32)
                     errors, squares = fma(error, error, errors), squares + dot_pairs(pairs, pairs)
-                    if word + 8 <= words:
+                    if word + 8 <= words * (count - first - row):  # Any excess lands on rows yet to be written.
                         store(code, word, pairs)
                     else:
                         scatter(code, minimum(lane_numbers(8) + word, words - 1), pairs)
