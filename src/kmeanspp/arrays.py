@@ -27,7 +27,7 @@ def read_only(array: Array) -> Array:
 def aligned_zeros(size: int, dtype: Any, zeros: Any = np.zeros) -> Array:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     itemsize = np.dtype(dtype).itemsize
-    padded = zeros(size + 64 // itemsize, dtype)
+    padded: Array = zeros(size + 64 // itemsize, dtype)
     skip = -padded.__array_interface__["data"][0] % 64 // itemsize
     return padded[skip : skip + size]
 

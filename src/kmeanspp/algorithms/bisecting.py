@@ -57,13 +57,14 @@ class Tree:
         self.leaves = [self.root]
 
     def grow(self, most_leaves: int, enough_cost: float, by_size: bool, monitor: Monitor) -> bool:
-        """Split until there are `most_leaves` or the cost is below `enough_cost`. False if the distinct rows ran out."""
+        """Split up to `most_leaves`, or until the cost is below `enough_cost`. False if distinct rows ran out."""
 
         def entry(node: Node) -> tuple[float, int, Node]:
             # Rounded, so that equal clusters are taken in order whatever the rounding in their sums.
             return -float(f"{node.weight if by_size else node.cost:.10e}"), node.start, node
 
-        waiting, whole, cost = [entry(self.root)], [], self.root.cost
+        waiting, cost = [entry(self.root)], self.root.cost
+        whole: list[Node] = []
         while waiting and len(self.splits) + 1 < most_leaves:
             if enough_cost and cost < enough_cost + 1e-9 * self.root.cost:  # The running total has lost digits.
                 cost = math.fsum(node.cost for node in [*whole, *(item[2] for item in waiting)])
@@ -185,8 +186,9 @@ def flatten(tree: Tree, ranks: Labels) -> tuple[Floats, Indices, Floats]:
     for node in reversed(tree.splits):
         heights[node] = max(node.cost, *(heights[half] for half in node.halves or ()))
     numbers, sizes, links = leaf_labels, dict.fromkeys(tree.leaves, 1), []
-    for node in sorted(reversed(tree.splits), key=heights.__getitem__):
-        first, second = node.halves or ()
+    for node in sorted(tree.splits, key=lambda node: (heights[node], -places[node])):  # Halves before their whole.
+        assert node.halves is not None
+        first, second = node.halves
         numbers[node], sizes[node] = len(numbers), sizes[first] + sizes[second]
         links.append((numbers[first], numbers[second], heights[node], sizes[node]))
     centers = np.array([half.center for half in halves]).reshape(len(halves), len(tree.root.center))

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from kmeanspp.arrays import Floats, Indices, Labels
+from kmeanspp.arrays import Array, Floats, Indices, Labels
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.kernels.canopy import CLOCK, COUNT, NONE, Canopies, Waiting, visit_rows
@@ -43,8 +43,9 @@ def strong_canopies(block: VectorBlock, order: Indices, loose: float, tight: flo
 class _State:
     def __init__(self, block: VectorBlock, labels: Labels, tight: float) -> None:
         self._block, self._labels, self._tight = block, labels, tight
-        floats, links = np.zeros((2, 0)), np.zeros((3, 0), np.intp)
-        self._canopies = Canopies(np.zeros((0, block.n_features)), *floats, *links, np.array([0, 0, NONE], np.intp))
+        floats, links = np.zeros(0), np.zeros(0, np.intp)
+        counters = np.array([0, 0, NONE], np.intp)
+        self._canopies = Canopies(np.zeros((0, block.n_features)), floats, floats, links, links, links, counters)
 
     @property
     def count(self) -> int:
@@ -65,7 +66,7 @@ class _State:
                 np.concatenate([a, np.full((extra, *a.shape[1:]), NONE * (a.dtype.kind == "i"), a.dtype)])
                 for a in arrays
             ]
-            self._canopies = Canopies(*grown, counters)
+            self._canopies = Canopies._make([*grown, counters])
         visit = partial(visit_rows, block.rows, block.weights, self._canopies, waiting, self._labels)
         visit(loose, self._tight, block.spherical, start, stop)
 
@@ -80,7 +81,7 @@ class _State:
         waiting.seen_at[start:stop] = canopies.counters[CLOCK]
 
 
-def smallest_worth_keeping(sizes: Floats, row_weight: float) -> float:
+def smallest_worth_keeping(sizes: Array, row_weight: float) -> float:
     """A small share of the canopy that a typical row is in, and more than one row unless lone rows are typical."""
     ordered = np.sort(sizes)
     typical = ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)]

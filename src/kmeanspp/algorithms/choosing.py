@@ -139,7 +139,8 @@ def judge(solutions: list[Solution], k_values: Sequence[int] | None, n_rows: int
 def _slopes(solutions: list[Solution]) -> Floats:
     """How steeply the cost falls, on logarithmic axes. In noise that is steady, at 2 over the number of dimensions."""
     ks, costs = np.array([(s.k, s.cost) for s in solutions]).T
-    return -np.diff(np.log(costs + 1e-12 * costs[0] + 1e-300)) / np.diff(np.log(ks))
+    slopes: Floats = -np.diff(np.log(costs + 1e-12 * costs[0] + 1e-300)) / np.diff(np.log(ks))
+    return slopes
 
 
 def _crowding(solutions: list[Solution], slopes_after: Floats) -> Floats:

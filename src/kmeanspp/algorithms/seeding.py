@@ -1,8 +1,8 @@
 """k-means++ seeding (Arthur and Vassilvitskii 2007), for any kind of row.
 
-Proposals are drawn ahead, many at a time, so that one pass over the rows serves several steps. Costs only fall, so keeping
-a proposal with probability (its cost now) / (its cost when drawn) makes it an exact draw from the present costs. Gains
-only fall too, so a bound from that pass still rules out most candidates, and only the rest are measured exactly.
+Proposals are drawn ahead, many at a time, so that one pass over the rows serves several steps. Costs only fall, so
+keeping a proposal with probability (its cost now) / (its cost when drawn) makes it an exact draw from the present
+costs. Gains only fall too, so a bound from that pass rules out most candidates, and only the rest are measured.
 """
 
 import math

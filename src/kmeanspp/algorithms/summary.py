@@ -17,11 +17,12 @@ def summarise(data: Dataset, centers: Centers, size: int, random: RandomState) -
     quotas = size * (0.5 / len(centers) + 0.5 * costs / costs.sum()).clip(max=4 / len(centers))
     # Half the cells start at rows drawn by cost, so that outliers are not averaged away.
     with np.errstate(divide="ignore", over="ignore"):
-        rates = [np.where(amounts > 0, quotas / 2 / amounts, 0).clip(max=1e300) for amounts in (costs, weights)]
-    cells = data.cell_totals(centers, *_cell_starts(centers, data.draw_by_cost(centers, *rates, seed_from(random))))
+        per_cost, per_weight = (np.where(sums > 0, quotas / 2 / sums, 0).clip(max=1e300) for sums in (costs, weights))
+    starts = _cell_starts(centers, data.draw_by_cost(centers, per_cost, per_weight, seed_from(random)))
+    cells = data.cell_totals(centers, *starts)
     filled = cells.weights > 0
     means, weights = cells.sums[filled], cells.weights[filled]
-    del cells
+    del starts, cells
     means /= weights[:, None]
     if data.spherical:  # A cell pulls on a centre with the length of its sum.
         weights = weights * np.sqrt(np.einsum("ij,ij->i", means, means))
@@ -30,7 +31,7 @@ def summarise(data: Dataset, centers: Centers, size: int, random: RandomState) -
 
 
 def _cell_starts(centers: Centers, sample: Sample) -> tuple[Floats, Indices]:
-    """The distinct rows of the sample and the centres themselves, in order of cluster, and where each cluster's begin."""
+    """The centres and the sample's distinct rows, in order of cluster, and where each cluster's begin."""
     everyone = np.arange(len(centers))
     starts, owners = np.vstack([centers.values, dense(sample.rows)]), np.concatenate([everyone, sample.labels])
     # Copies of a start would tie for every row. One projection tells them apart well enough.

@@ -12,6 +12,7 @@ from kmeanspp.blocks.view import View
 from kmeanspp.kernels.assign import MOST_ACTIVE, MOST_GROUPS, Bounds, Targets, assign
 from kmeanspp.kernels.narrow import assign_narrow
 from kmeanspp.kernels.pointers import WORD
+from kmeanspp.kernels.rows import DenseRows
 from kmeanspp.kernels.screens import PANEL
 from kmeanspp.threads import over_ranges
 
@@ -55,6 +56,7 @@ class Assignment:
     def _relabel(self, centers: Centers, runners_up: Labels) -> int:
         """Returns at least as many as the labels that changed."""
         view, by_rank = self._view, centers.order
+        assert isinstance(view.rows, DenseRows)
         task = partial(assign_narrow, view.rows, centers.values, by_rank, self._padded_labels, runners_up)
         work = view.n_rows * (2 + len(centers) * (view.storage.shape[1] + 1) / 8)
         return sum(over_ranges(task, view.n_rows, work, view.threads, WORD))
@@ -94,7 +96,8 @@ class ScreenedAssignment(Assignment):
         self._bounds = Bounds(
             self._padded_labels, upper, view.storage.zeros((padded // WORD, groups, WORD), np.float32), NO_LABELS
         )
-        self._enough = min(max(int(_CHUNK_BYTES / screening.code_bytes), WORD), MOST_ACTIVE, 128 * groups, view.n_rows)
+        enough = min(int(_CHUNK_BYTES / screening.code_bytes) + 1, MOST_ACTIVE, 128 * groups, view.n_rows)
+        self._enough = round_up(enough, WORD)
         self._full_work = self._work = view.n_rows * (n_panels * screening.panel_time + 15)
 
     def _relabel(self, centers: Centers, runners_up: Labels) -> int:

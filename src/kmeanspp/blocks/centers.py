@@ -31,7 +31,7 @@ class Totals:
 
     @property
     def all_filled(self) -> bool:
-        return np.count_nonzero(self.tallies[:, 0]) == len(self.tallies)
+        return int(np.count_nonzero(self.tallies[:, 0])) == len(self.tallies)
 
     def __add__(self, other: Self) -> Self:
         return self.of(self.sums + other.sums, self.weights + other.weights)
@@ -101,7 +101,7 @@ class Centers:
         return self._move(self._everyone, totals)
 
     def absorb(self, totals: Totals, masses: Floats) -> float:
-        """Move each centre to the mean of itself, at its mass, and its new rows. Updates `masses` and spoils `totals`."""
+        """Move each centre to the mean of its new rows and itself at its mass. Updates `masses`, spoils `totals`."""
         return self._move(self._everyone, totals, masses)
 
     def rank(self, order: Indices) -> None:
@@ -109,7 +109,7 @@ class Centers:
         self.ranks[:], self.order = np.argsort(order), order
         self.version += 1
 
-    def export(self, dtype: np.dtype[np.floating]) -> Array:
+    def export(self, dtype: np.dtype[Any]) -> Array:
         """The centres in order of rank. From here on, blocks see exactly the centres that these values stand for."""
         stored = self.values.astype(dtype, copy=False)
         if self.spherical:

@@ -2,6 +2,7 @@
 
 import threading
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.screening import Screening, gauge_for
 from kmeanspp.blocks.storage import Storage, copies_of
 from kmeanspp.kernels.distances import BATCH, LANES, dense_distances
-from kmeanspp.kernels.rows import HALF, DenseRows, Rows
+from kmeanspp.kernels.rows import HALF, DenseRows
 from kmeanspp.kernels.screens import (
     CODE_LENGTH,
     LIMIT,
@@ -45,7 +46,7 @@ class DenseStorage(Storage):
         if isinstance(self.screening.center_screen(), IntegerScreen):
             self.screening = DenseScreening(self, integer=False)
 
-    def distances(self, rows: Rows, centers: Centers, out: Array, threads: int) -> None:
+    def distances(self, rows: Any, centers: Centers, out: Array, threads: int) -> None:
         (count, width), slots = centers.values.shape, round_up(len(centers), LANES)
         origin, padded = centers.values.sum(axis=0) / count, np.zeros((slots, width + 1))
         offsets = np.subtract(centers.values, origin, out=padded[:count, :width])

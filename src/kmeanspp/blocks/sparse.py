@@ -12,7 +12,7 @@ from kmeanspp.blocks.screening import Screening, gauge_for
 from kmeanspp.blocks.storage import Storage
 from kmeanspp.kernels.distances import LANES, sparse_distances
 from kmeanspp.kernels.packing import pack_sparse_rows
-from kmeanspp.kernels.rows import Rows, SparseRows
+from kmeanspp.kernels.rows import SparseRows
 from kmeanspp.kernels.screens import LIMIT, PANEL, FloatScreen, Panels, SparseScreen, encode_rows
 from kmeanspp.threads import over_ranges
 
@@ -46,7 +46,7 @@ class SparseStorage(Storage):
     def sharpen(self) -> None:
         """There is only one screening."""
 
-    def distances(self, rows: Rows, centers: Centers, out: Array, threads: int) -> None:
+    def distances(self, rows: Any, centers: Centers, out: Array, threads: int) -> None:
         measure = partial(sparse_distances, rows, centers.values, centers.norms, np.ascontiguousarray(centers.values.T))
 
         def task(start: int, stop: int) -> None:

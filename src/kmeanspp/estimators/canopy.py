@@ -152,10 +152,8 @@ class Canopy(CenterModel):
             least = smallest_worth_keeping(sizes, float(data.weights.min()) if data.weights.size else 1.0)
         self.min_size_ = float(least * training.weight_unit)
         if sizes.max() < least:
-            raise ValueError(
-                f"Every canopy is smaller than min_size={self.min_size}: the largest has {sizes.max() * training.weight_unit:g}. "
-                "Lower min_size, or raise t2."
-            )
+            largest = f"the largest has {sizes.max() * training.weight_unit:g}"
+            raise ValueError(f"Every canopy is below min_size={self.min_size}: {largest}. Lower min_size, or raise t2.")
         return strong, np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= least)]
 
     def _squared(self, threshold: float) -> float:
@@ -176,7 +174,9 @@ class Canopy(CenterModel):
         names, numbers = list(getattr(self, "feature_names_in_", ())), []
         for column in self.columns:
             is_number = (
-                isinstance(column, Integral) and not isinstance(column, bool) and -n_features <= column < n_features
+                isinstance(column, Integral)
+                and not isinstance(column, bool)
+                and -n_features <= int(column) < n_features
             )
             if not is_number and column not in names:
                 raise ValueError(

@@ -14,7 +14,7 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, count_bits, stack, trailing_zeros
+from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, count_bits, stack, trailing_zeros, widen
 from kmeanspp.kernels.rows import Rows, fetch, source_of, squared_distance
 from kmeanspp.kernels.screens import INFINITY, LIMIT, PANEL, Panels, Screen, prepare, score, score_ceiling
 from kmeanspp.kernels.simd import (
@@ -137,7 +137,7 @@ def _settle(
             score(screen, places, 1, panels, panel, scores)
             close = mask_bits(load(scores, 0, PANEL) <= reach * reach * _UP)
             while close:
-                center = np.int64(panels.center_in_slot[panel * PANEL + trailing_zeros(close)])
+                center = widen(panels.center_in_slot[panel * PANEL + trailing_zeros(close)])
                 close &= close - 1
                 if center < 0:
                     break

@@ -6,7 +6,7 @@ import numpy as np
 
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.pointers import at
+from kmeanspp.kernels.pointers import at, widen
 from kmeanspp.kernels.rows import Rows, add_row, factor_of, fetch, scaled_distance, source_of
 
 COUNT, CLOCK, LATEST, COUNTERS_SIZE = range(4)
@@ -82,7 +82,7 @@ def visit_rows(
         fetch(rows, source_of(rows.subset, waiting.rows[min(place + 4, stop - 1)]))
         row, since = waiting.rows[place], waiting.seen_at[place]
         source = source_of(rows.subset, row)
-        nearest, least, next_least = np.int64(waiting.nearest[place]), waiting.least[place], waiting.next_least[place]
+        nearest, least, next_least = widen(waiting.nearest[place]), waiting.least[place], waiting.next_least[place]
         while True:
             known_bound = next_least
             if nearest != NONE and canopies.changed_at[nearest] > since:

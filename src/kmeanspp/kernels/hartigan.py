@@ -6,7 +6,7 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.pointers import at
+from kmeanspp.kernels.pointers import at, widen
 from kmeanspp.kernels.rows import Rows, add_row, factor_of, scaled_distance, source_of
 
 # The rows of the clusters' ledger: the weight, the squared length of the sum, and when the cluster last changed.
@@ -59,7 +59,7 @@ def hartigan_sweep(
     """
     fall = 0.0
     for row in range(start, stop):
-        own, weight = np.int64(labels[row]), factor_of(weights, row)
+        own, weight = widen(labels[row]), factor_of(weights, row)
         if not worth_a_look[row] or ledger[WEIGHT, own] < weight * (1 + 1e-6):
             continue
         now = float(sweep * labels.size + row)
@@ -70,7 +70,7 @@ def hartigan_sweep(
             continue
         source, best, saving, least = source_of(rows.subset, row), 0, 0.0, np.inf
         for place in range(-1, rivals.shape[1]):
-            cluster, signed = (own, -weight) if place < 0 else (np.int64(rivals[row, place]), weight)
+            cluster, signed = (own, -weight) if place < 0 else (widen(rivals[row, place]), weight)
             if place >= 0 and cluster == own:
                 continue
             rise = cost_of_joining(rows, source, signed, sums, ledger, cluster, spherical)
@@ -83,6 +83,6 @@ def hartigan_sweep(
         if least < saving * (1 - 1e-9):
             fall += saving - least
             labels[row], rivals[row, best] = rivals[row, best], own
-            transfer(rows, source, weight, sums, ledger, own, np.int64(labels[row]))
+            transfer(rows, source, weight, sums, ledger, own, widen(labels[row]))
             ledger[CHANGED_AT, own] = ledger[CHANGED_AT, labels[row]] = now
     return fall

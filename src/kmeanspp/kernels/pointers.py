@@ -1,7 +1,7 @@
 """Raw pointers and bit tricks for kernels. A pointer's index has no negative-index check to slow a loop."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from llvmlite import ir
@@ -14,6 +14,7 @@ from kmeanspp.kernels.compiler import inline
 Pointer: TypeAlias = Any
 I32 = ir.IntType(32)
 WORD = 64  # Rows that are tested together, a bit each.
+widen = cast("Callable[[Any], int]", np.int64)  # Numba's int() would keep an int32 narrow.
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:

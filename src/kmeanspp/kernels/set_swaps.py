@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.pointers import at
+from kmeanspp.kernels.pointers import at, widen
 from kmeanspp.kernels.sets import Postings, Sets, Tally, find_overlaps, post, take_cost
 
 _ROUNDING = 1e-10
@@ -109,5 +107,5 @@ def try_swaps(
             row = tally.found[found]
             if take_cost(tally, row, sets.sizes[candidate], sets.sizes[row]) < medoids.second_costs[row]:
                 medoids.second_labels[row] = cluster
-        rank_medoids(medoids, sets, cluster, tally, np.intp(0), weights.size)
+        rank_medoids(medoids, sets, cluster, tally, widen(0), weights.size)
         sum_losses(medoids, weights)
