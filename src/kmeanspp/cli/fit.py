@@ -143,7 +143,8 @@ def _cluster(
         warnings.simplefilter("always", UserWarning)
         estimator.set_params(progress=sys.stderr.isatty() and everything.n_rows >= _ROWS_WORTH_A_BAR)
         if pieces is not None and method.device in (None, "cpu"):
-            estimator.set_params(memory_limit=method.memory_limit)
+            # Rows that fit the estimator's limit take twice their size, and reading has left memory in use.
+            estimator.set_params(memory_limit=parse_size(method.memory_limit) // 2 + 1)
         if method.scheduler is None:
             estimator.fit(everything.data, sample_weight=everything.weights)
         else:

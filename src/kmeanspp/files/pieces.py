@@ -73,6 +73,7 @@ class Pieces:
         self._paths, self._options, self._notes = paths, options, notes
         # A piece takes several times its size while its cells are strings, and then numbers.
         self._bytes = min(max(limit // 32, 4096), _PIECE_BYTES)
+        self._cuts: dict[tuple[str, int, int, bool], int] = {}  # Finding them among quotes is most of a pass's time.
         only_matrix = len(paths) == 1 and _kind(paths[0]) == "matrix"
         self.matrix = load_matrix(Path(paths[0]), paths[0]) if only_matrix else None
 
@@ -140,8 +141,9 @@ class Pieces:
             while not ended:
                 data += (more := read(self._bytes))
                 ended = not more
-                cut = len(data) if ended else _end_of_whole_rows(data, separator, path)
-                if not cut:
+                if (place := (path, rows_before, len(data), ended)) not in self._cuts:
+                    self._cuts[place] = len(data) if ended else _end_of_whole_rows(data, separator, path)
+                if not (cut := self._cuts[place]):
                     continue
                 found = Notes()
                 grid = self._grid(head + data[:cut], path, found, head_rows, rows_before)
