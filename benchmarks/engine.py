@@ -22,9 +22,10 @@ def ours(X, k, **parameters):
 def race(table, label, X, k, contender, rivals, seeds=(None,)):
     """Add a row: our time, each rival's, the speed-up on the fastest, and our cost over the first rival's."""
     times, costs = [], []
+    contender(X, k)  # Which kernels it needs depends on the shape.
     for run in contender, *rivals:
         runs = [
-            timed(partial(run, X, k, **({} if seed is None else {"random_state": seed})), 1.5 / len(seeds))
+            timed(partial(run, X, k, **({} if seed is None else {"random_state": seed})), 0.8 / len(seeds))
             for seed in seeds
         ]
         times.append(np.mean([seconds for seconds, _ in runs]))
@@ -36,7 +37,7 @@ def race(table, label, X, k, contender, rivals, seeds=(None,)):
 def warm_up(X, runs, **parameters):
     """Compile our kernels and load the others' libraries."""
     for run in runs:
-        run(X[:30_000], 4, **parameters)
+        run(X[:10_000], 4, **parameters)
 
 
 def lloyd(options):
@@ -52,7 +53,7 @@ def lloyd(options):
 
 
 def seeding(options):
-    def seeds(X, k, random_state):
+    def seeds(X, k, random_state=0):
         return kmeans_plusplus(X, k, random_state=random_state)[0]
 
     table = Table("seeding", "Input", "k", "kmeanspp", "fastkmeanspp", "Speed-up", "Cost")

@@ -38,6 +38,7 @@ def default_at_large_k(options):
     table = Table("large-k", "Input", "k", "`KMeans`", "e-means", "Our cost over theirs")
     for label, X, k in large_k(options):
         warm_up(X, runs := [centers_of(kmeanspp.KMeans), peers.e_means], random_state=0)
+        runs[0](X[:3000], 40)
         (ours, our_centers), (theirs, their_centers) = (timed(partial(run, X, k, random_state=0)) for run in runs)
         table.add(label, k, duration(ours), duration(theirs), f"{cost(X, our_centers) / cost(X, their_centers):.4f}")
     table.save()
@@ -61,7 +62,7 @@ def bisecting(options):
 def canopy(options):
     X = make_blobs(1_000_000, 16, centers=100, random_state=0)[0]
     table = Table("canopy", "1,000,000 x 16, in 100 groups", "Time", "Clusters", "Cost")
-    kmeanspp.CanopyKMeans().fit(X[:30_000])
+    kmeanspp.CanopyKMeans().fit(X[:50_000])
     for name, model in ("`CanopyKMeans()`", kmeanspp.CanopyKMeans()), ("scikit-learn, told k", cluster.KMeans(100)):
         seconds, _ = timed(partial(model.set_params(random_state=0).fit, X))
         table.add(name, duration(seconds), len(model.cluster_centers_), f"{cost(X, model.cluster_centers_):.4g}")
@@ -75,7 +76,7 @@ def sweep(options):
         labels = (cluster.KMeans(k, random_state=0).fit_predict(X) for k in k_values)
         return k_values[np.argmax([silhouette_score(X, found, sample_size=2000, random_state=0) for found in labels])]
 
-    kmeanspp.choose_k(X, [2, 3])
+    kmeanspp.choose_k(X, k_values)
     ours, choice = timed(lambda: kmeanspp.choose_k(X, k_values, random_state=0))
     theirs, their_k = timed(loop)
     table = Table("sweep", "k from 2 to 50, on 100,000 x 10 in 20 groups", "Time", "k chosen")

@@ -11,9 +11,9 @@ from scipy.stats import gmean
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-def timed(run, budget=1.5, most=5):
+def timed(run, budget=0.8, most=5):
     """The best time of up to `most` runs within about `budget` seconds, and the last result."""
-    time.sleep(0.25)  # The last library's idle threads are still spinning.
+    time.sleep(0.1)  # The last library's idle threads are still spinning.
     times = []
     while len(times) < most and sum(times) < budget:
         start = time.perf_counter()

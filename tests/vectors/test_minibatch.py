@@ -11,8 +11,9 @@ from kmeanspp.algorithms.minibatch import _shuffled
 @pytest.mark.parametrize(("columns", "k"), [(2, 30), (24, 200)])
 def test_the_default_is_as_good_as_plain_lloyd(columns, k):
     X, _ = reference.blobs(20_000, columns, 100, spread=7)
-    lloyd = KMeans(k, refine=False, random_state=0).fit(X)
-    assert MiniBatchKMeans(k, random_state=0).fit(X).inertia_ < 1.01 * lloyd.inertia_
+    models = MiniBatchKMeans(k), KMeans(k, refine=False)
+    ours, lloyd = (sum(model.set_params(random_state=s).fit(X).inertia_ for s in range(3)) for model in models)
+    assert ours < 1.01 * lloyd
 
 
 def test_centres_move_unless_told_not_to():

@@ -30,6 +30,7 @@ class Starts:
 
     def __init__(self, data: Dataset) -> None:
         self.data, self.done, self.least, self.n_iter = data, 0, math.inf, 0
+        self._least_unrefined = math.inf
 
     def count(self, choose: Callable[[], int]) -> int:
         """The number of clusters, where it must be chosen."""
@@ -39,6 +40,12 @@ class Starts:
         """The next start's centres after Lloyd's iterations, and how many those took."""
         centers = seed()
         return centers, lloyd(self.data, centers, max_iter, tol, monitor)
+
+    def leads(self, centers: Centers) -> bool:
+        """Whether Lloyd took this start lower than any before it. Only such starts are worth refining."""
+        cost, record = total_cost(self.data, centers), self._least_unrefined
+        self._least_unrefined = min(cost, record)
+        return cost < record * (1 - 1e-12)
 
     def finish(self, centers: Centers, n_iter: int) -> None:
         if (cost := total_cost(self.data, centers)) < self.least * (1 - 1e-12):
@@ -100,6 +107,7 @@ class Checkpoint(Starts):
         began = time.monotonic()
         numbers = [self.done, self.least, self.n_iter, self._count, self._iteration, self._converged]
         state = {"format": _FORMAT, "identity": self._identity, "numbers": numbers}
+        state["least_unrefined"] = self._least_unrefined
         state["random"] = self._random.get_state(legacy=False)
         arrays: dict[str, Any] = {"state": json.dumps(state, default=lambda array: array.tolist())}
         if self.done:
@@ -125,6 +133,7 @@ class Checkpoint(Starts):
         if differing := [name for name, value in self._identity.items() if state["identity"].get(name) != value]:
             raise ValueError(f"The checkpoint {self._path} is from a fit with other {', '.join(differing)}. {advice}")
         self.done, self.least, self.n_iter, self._count, self._iteration, self._converged = state["numbers"]
+        self._least_unrefined = state["least_unrefined"]
         self._random.set_state(state["random"])
         self._positions = arrays.get("positions")
         if self.done:

@@ -1,6 +1,7 @@
 """What the estimators on vectors share: predicting from centres, and choosing where to start."""
 
 import warnings
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from kmeanspp.algorithms.lloyd import total_cost
@@ -35,6 +36,14 @@ COMMON_CONSTRAINTS: dict[str, Any] = {
     "n_jobs": [Integral, None],
     "progress": ["boolean"],
 }
+
+
+def _check_parameter(kind: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
+
+
+_PLAIN = {int, float, bool, str, type(None)}
+_check_plain = lru_cache(256, typed=True)(_check_parameter)
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Saveable, BaseEstimator):
@@ -139,6 +148,12 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _training(self, X: Any, sample_weight: Any) -> Training:
         self._validate_params()
         return Training.of(check_matrix(X, self), sample_weight, self.metric, thread_count(self.n_jobs))
+
+    def _validate_params(self) -> None:
+        # scikit-learn's check takes a tenth of a small fit, so plain values that have passed it once are remembered.
+        for name in self._parameter_constraints.keys() & vars(self).keys():
+            value = getattr(self, name)
+            (_check_plain if type(value) in _PLAIN else _check_parameter)(type(self), name, value)
 
     @property
     def _n_features_out(self) -> int:

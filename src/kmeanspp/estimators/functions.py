@@ -27,7 +27,20 @@ _CONSTRAINTS = {
 
 
 def k_means(
-    X: Any, n_clusters: int | str, *, sample_weight: Any = None, return_n_iter: bool = False, **parameters: Any
+    X: Any,
+    n_clusters: int | str,
+    *,
+    sample_weight: Any = None,
+    init: Any = "auto",
+    n_init: int | str = "auto",
+    max_iter: int = 300,
+    verbose: int = False,
+    tol: float = 1e-4,
+    random_state: Any = None,
+    copy_x: bool = True,
+    algorithm: str = "lloyd",
+    return_n_iter: bool = False,
+    **parameters: Any,
 ) -> tuple[Any, ...]:
     """Fit `KMeans`, and return its results. A drop-in for `sklearn.cluster.k_means`.
 
@@ -37,8 +50,8 @@ def k_means(
     n_clusters : int or "auto"
     sample_weight : array-like of shape (n_samples,), optional
     return_n_iter : bool, default=False
-    **parameters
-        Any other parameter of `KMeans`.
+    init, n_init, max_iter, verbose, tol, random_state, copy_x, algorithm, **parameters
+        As in `KMeans`.
 
     Returns
     -------
@@ -55,7 +68,9 @@ def k_means(
     >>> centers.tolist(), labels.tolist(), inertia
     ([[1.0], [9.0]], [0, 0, 0, 1], 2.0)
     """
-    model = KMeans(n_clusters, **parameters).fit(X, sample_weight=sample_weight)
+    parameters |= {"init": init, "n_init": n_init, "max_iter": max_iter, "verbose": verbose, "tol": tol}
+    model = KMeans(n_clusters, random_state=random_state, copy_x=copy_x, algorithm=algorithm, **parameters)
+    model.fit(X, sample_weight=sample_weight)
     results = model.cluster_centers_, model.labels_, model.inertia_
     return (*results, model.n_iter_) if return_n_iter else results
 

@@ -189,7 +189,7 @@ class KMeans(ScalableModel):
 
             while starts.done < self._n_init:
                 centers, n_iter = starts.converge(seed, self.max_iter, self.tol, monitor)
-                if refined:
+                if refined and starts.leads(centers):
                     refine(data, centers, self.max_iter, self.tol, random, monitor)
                 starts.finish(centers, n_iter)
             self._keep(training, starts.best, numbered=named)

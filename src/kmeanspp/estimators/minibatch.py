@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from kmeanspp.algorithms.lloyd import lloyd, total_cost
-from kmeanspp.algorithms.minibatch import Plan, default_batch_size, default_rows_to_see, minibatch
+from kmeanspp.algorithms.minibatch import Plan, default_batch_size, default_rows_to_see, grow, minibatch, seeds_for
 from kmeanspp.algorithms.refine import refine, search
 from kmeanspp.algorithms.streaming import absorb_chunk
 from kmeanspp.arrays import Floats, generator_from
@@ -41,7 +41,7 @@ class MiniBatchKMeans(ScalableModel):
     init : {"k-means++", "k-means||", "random"}, array-like or callable, default="k-means++"
         As in `KMeans`, on a sample of `init_size` rows.
     max_iter : int or "auto", default="auto"
-        The most passes over the rows. "auto" is about five, fewer when there are thousands of rows for each cluster.
+        The most passes over the rows. "auto" is about four, fewer when there are thousands of rows for each cluster.
     batch_size : int or "auto", default="auto"
         Rows in a step. "auto" grows with the clusters and the rows, from 1024.
     verbose : int, default=0
@@ -152,6 +152,7 @@ class MiniBatchKMeans(ScalableModel):
             if self.compute_labels:
                 # Batches can miss a few far rows that are worth a centre. The last pass shows that as a surprise.
                 if plan.moves and total_cost(data, centers) > 1.25 * outcome.cost + outcome.least_removal_cost:
+                    lloyd(data, centers, 3, 1e-2)
                     refine(data, centers, 20, 1e-2, random, monitor)
                 self._keep(training, centers, numbered=isinstance(self.init, str))
             else:
@@ -233,29 +234,21 @@ class MiniBatchKMeans(ScalableModel):
         if self.init_size and size < count:
             message = f"init_size={size} should be larger than n_clusters={count}."
             warnings.warn(f"{message} Setting it to min(3*n_clusters, n_samples)", RuntimeWarning, stacklevel=3)
-        self._init_size = min(
-            size
-            if self.init_size and size >= count
-            else max(size, 3 * count)
-            if isinstance(self.batch_size, str) or size < count
-            else size,
-            data.n_rows,
-        )
+        if size < count or (self.init_size is None and isinstance(self.batch_size, str)):
+            size = max(size, 3 * count)
+        self._init_size = min(size, data.n_rows)
+        guided = isinstance(self.init, str) and self.init != "random" and self.reassignment_ratio > 0
+        careful = guided and isinstance(self.max_iter, str)
+        n_seeds = seeds_for(count) if careful else count
         self._n_init = self._count_starts(unguided=3)
         chosen = np.sort(generator_from(random).choice(data.n_rows, self._init_size, replace=False))
         sample, least = data.load(chosen), math.inf
         rows = training.rows(chosen) if callable(self.init) else None
         for _ in range(self._n_init):
-            centers = self._start(self.init, rows, sample, count, random, monitor)
+            centers = self._start(self.init, rows, sample, n_seeds, random, monitor)
             if (cost := total_cost(sample, centers) if self._n_init > 1 else 0) < least:
                 least, best = cost, centers
-        guided = isinstance(self.init, str) and self.init != "random" and self.reassignment_ratio > 0
-        if (
-            guided
-            and isinstance(self.max_iter, str)
-            and best.values.size <= _CHEAP_SEARCH
-            and sample.n_rows >= 5 * count
-        ):
+        if careful and best.values.size <= _CHEAP_SEARCH and sample.n_rows >= 5 * n_seeds:
             lloyd(sample, best, 20, 1e-2)
-            search(sample, best, 20, 1e-3, random)
-        return Centers(best.values, spherical=data.spherical, threads=data.threads)
+            search(sample, best, 20, 1e-3, random, patience=3)
+        return grow(data, Centers(best.values, spherical=data.spherical, threads=data.threads), count, random, monitor)

@@ -16,7 +16,7 @@ from sklearn.utils.validation import validate_data
 from kmeanspp.algorithms.tokens import Tokenizer, splitter
 from kmeanspp.arrays import Array, Floats, Indices
 from kmeanspp.blocks.sets import SetBlock, listed_sets, merge_equals, offsets, renumbered, take
-from kmeanspp.estimators.inputs import check_weights
+from kmeanspp.estimators.inputs import check_weights, refuse_large
 from kmeanspp.kernels.sets import Sets
 from kmeanspp.monitor import QUIET, Monitor
 
@@ -41,6 +41,8 @@ class Items:
 
 def read_items(X: Any, estimator: Any, *, reset: bool, monitor: Monitor = QUIET) -> Items:
     """Read `X`, recording or checking the estimator's columns if it is a matrix."""
+    if not isinstance(X, str):
+        refuse_large(X, estimator)
     X = _rows_of(X)
     was_matrix = None if reset else hasattr(estimator, "n_features_in_")
     is_matrix = not isinstance(X, list) or (was_matrix is not False and _lists_flags(X))
