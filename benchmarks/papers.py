@@ -52,7 +52,7 @@ def spambase(X):
     for name, published in SPAMBASE.items():
         cells = []
         for k, (seed_cost, final_cost) in zip((20, 50, 100), published, strict=True):
-            starts = [SEEDERS[name](X, k, seed) for seed in range(11)]
+            starts = [SEEDERS[name](X, k, seed) for seed in range(101)]
             costs = [
                 (cost(X, start), cost(X, KMeans(k, init=start, tol=0).fit(X).cluster_centers_)) for start in starts
             ]
