@@ -80,7 +80,10 @@ def test_a_survey_knows_what_moves_cost_and_gain():
     centers = block.centers_at(np.array([[0.5], [11], [60.5]]))
     survey = Survey.of(block, centers, np.random.RandomState(0))
     without = [reference.cost(X, np.delete(centers.values, center, axis=0)) for center in range(3)]
-    np.testing.assert_allclose(survey.removal_costs, np.array(without) - total_cost(block, centers))
+    merged = [np.var(rows) * len(rows) + np.var(rest) * len(rest) for rows, rest in ((X[:4], X[4:]), (X[2:], X[:2]))]
+    np.testing.assert_allclose(
+        survey.removal_costs + total_cost(block, centers), np.minimum(without, np.take(merged, [0, 0, 1]))
+    )
     np.testing.assert_allclose(survey.gains, [0.5, 2, 400])
 
 

@@ -3,6 +3,7 @@
 The idea is that of Fritzke's LBG-U (1997) and breathing k-means (2020). Refinement and mini-batches both use it.
 """
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from kmeanspp.blocks.halving import halve, rules_for
 from kmeanspp.blocks.vectors import VectorBlock, group_by_label, largest_by_label
 
 _SWEEPS = 3
+_SHORTLIST = 10
 
 
 class Splits:
@@ -21,16 +23,12 @@ class Splits:
 
     def __init__(self, block: VectorBlock, labels: Labels, count: int, random: RandomState) -> None:
         order, starts = group_by_label(labels, count)
-        spans = np.stack([starts[:-2], starts[1:-1]], axis=1)
-        found = halve(
-            block, order, spans, rules_for(block, plusplus=True, max_iter=_SWEEPS, tol=1e-2, relabel=False), random
-        )
+        rules = rules_for(block, plusplus=True, max_iter=_SWEEPS, tol=1e-2, relabel=False)
+        found = halve(block, order, np.stack([starts[:-2], starts[1:-1]], axis=1), rules, random)
         self.halves, self.weights, pulls = found.centers, np.add.reduce(found.weights, 1), found.pulls
-        self.sizes = spans[:, 1] - spans[:, 0]
-        # Ward's formula.
-        gaps = self.halves[:, 0] - self.halves[:, 1]
-        joint = pulls[:, 0] * (pulls[:, 1] / (pulls[:, 0] + pulls[:, 1] + 1e-300))
-        self.gains: Floats = joint * np.einsum("ij,ij->i", gaps, gaps)
+        self.sizes = starts[1:-1] - starts[:-2]
+        self._pulls = pulls[:, 0] + pulls[:, 1]
+        self.gains = _ward(pulls[:, 0], pulls[:, 1], self.halves[:, 0] - self.halves[:, 1])
 
     def best(self, most: int) -> Indices:
         """The clusters that gain most, among those that can be split."""
@@ -56,11 +54,12 @@ class Survey(Splits):
         self.row_costs = costs / self.sizes.clip(1)
         seconds = block.squares_to(runners_up, centers.values, centers.norms)
         totals = np.bincount(labels, seconds * block.weights if block.weights.size else seconds, count)
-        self.removal_costs: Floats = (totals - costs).clip(0)
         nearness = np.reciprocal(np.add(seconds, 1e-300, out=seconds), out=seconds)
-        self._heirs: list[int] = runners_up[
-            largest_by_label(labels, nearness, count)[1]
-        ].tolist()  # The closest neighbour.
+        heirs = runners_up[largest_by_label(labels, nearness, count)[1]]  # Each cluster's closest neighbour.
+        self._heirs: list[int] = heirs.tolist()
+        # Its rows can scatter to their next nearest centres, or merge with the heir's, whose centre then follows.
+        merging = _ward(self._pulls, self._pulls[heirs], centers.values - centers.values[heirs])
+        self.removal_costs: Floats = np.minimum(totals - costs, merging).clip(0)
 
     @classmethod
     def of(cls, block: VectorBlock, centers: Centers, random: RandomState) -> Self:
@@ -90,6 +89,16 @@ class Survey(Splits):
             split.append(target)
         return np.array(removed, np.intp), np.array(split, np.intp)
 
+    def single_pairs(self, least_gain: float) -> Iterator[tuple[Indices, Indices]]:
+        """Pairings of a cheap centre with a cluster worth splitting, one at a time, the most promising first."""
+        cheap, rich = np.array(_ranked(self.removal_costs)[:_SHORTLIST]), self.best(_SHORTLIST)
+        rich = rich[self.gains[rich] > least_gain]
+        costs = self.removal_costs[cheap, None] + 1e-9 * self.gains[rich]
+        for place in _ranked((costs / self.gains[rich]).ravel()):
+            removed, split = cheap[[place // len(rich)]], rich[[place % len(rich)]]
+            if removed[0] != split[0]:
+                yield removed, split
+
     def sure_pairs(self, removal_costs: Floats, margin: float = 1.0) -> tuple[Indices, Indices]:
         """The pairs whose gain exceeds `margin` times their cost before any centre has adjusted."""
         removed, split = self.pairs(len(self.gains), removal_costs, self.gains)
@@ -98,6 +107,12 @@ class Survey(Splits):
 
     def apply(self, centers: Centers, removed: Indices, split: Indices) -> None:
         centers.place(self.halves[split].reshape(-1, self.halves.shape[2]), np.stack([split, removed], axis=1).ravel())
+
+
+def _ward(pulls: Floats, other_pulls: Floats, gaps: Floats) -> Floats:
+    """The cost of merging pairs of clusters whose centres differ by `gaps`."""
+    costs: Floats = pulls * (other_pulls / (pulls + other_pulls + 1e-300)) * np.einsum("ij,ij->i", gaps, gaps)
+    return costs
 
 
 def _ranked(values: Floats) -> list[int]:

@@ -7,6 +7,7 @@ from kmeanspp.algorithms.hartigan import hartigan
 from kmeanspp.algorithms.lloyd import lloyd, total_cost
 from kmeanspp.algorithms.moves import Survey
 from kmeanspp.algorithms.summary import summarise
+from kmeanspp.arrays import NO_INDICES
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.datasets.dataset import Dataset
@@ -33,11 +34,12 @@ def refine(
         changed = search(data, centers, max_iter, tol, random, monitor)
     else:
         changed = _search_summary(data, centers, cells, max_iter, tol, random, monitor)
+    reached = total_cost(data, centers)
     # One row pulls noticeably on its centre only where clusters are small or columns many.
     if isinstance(data, VectorBlock) and data.n_rows <= count * (256 + 4 * data.n_features):
-        changed |= hartigan(data, centers, min(max_iter, _HARTIGAN_ROUNDS), max(tol, _ROUNDING) * cost)
+        changed |= hartigan(data, centers, min(max_iter, _HARTIGAN_ROUNDS), max(tol, _ROUNDING) * reached)
     if changed:
-        lloyd(data, centers, max_iter, tol, about_cost=cost)
+        lloyd(data, centers, max_iter, tol, about_cost=reached)
         if total_cost(data, centers) > cost:
             centers.place(start)
 
@@ -92,11 +94,15 @@ def search(
     patience = min(patience / haste, (2.5 * count - 5) * max(patience / _PATIENCE, 1), max(block.n_rows / 32, 2))
     at_once, improved, survey = max(min(5, count // 4), count // 16, 1), False, None
     for trial in range(max_iter):
+        worthwhile = max(tol, _ROUNDING) * (cost + unseen_cost) * haste**1.5
         if survey is None:
             survey = Survey.of(block, centers, random)
             removal_costs, gains = survey.removal_costs.copy(), survey.gains.copy()
-        removed, split = survey.pairs(at_once, removal_costs, gains)
-        worthwhile = max(tol, _ROUNDING) * (cost + unseen_cost) * haste**1.5
+            singles = survey.single_pairs(2 * worthwhile)
+        if at_once > 1:
+            removed, split = survey.pairs(at_once, removal_costs, gains)
+        else:
+            removed, split = next(singles, (NO_INDICES, NO_INDICES))
         if np.add.reduce(survey.gains[split]) <= 2 * worthwhile:
             break
         centers.place(best)
