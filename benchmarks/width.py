@@ -1,4 +1,4 @@
-"""Every interface beside scikit-learn, with default settings, on shapes and forms that nothing was tuned to."""
+"""Every interface beside scikit-learn, with default settings, over a wide range of shapes and forms."""
 
 import re
 import tracemalloc

@@ -36,8 +36,8 @@ class Assignment:
     def suited_to(view: View, centers: Centers, pruned: bool) -> "Assignment":
         """`pruned` asks for one that is cheap to update many times."""
         # Bounds soon spare most of the work, but setting them up takes a while, and so does compiling them.
-        operations = len(centers) * (view.storage.shape[1] + 1)
-        measured = view.is_narrow and (operations <= (36 if pruned else 100) or operations * view.n_rows <= 150_000)
+        operations = len(centers) * (view.storage.shape[1] + 3)
+        measured = view.is_narrow and (operations <= (36 if pruned else 130) or operations * view.n_rows <= 200_000)
         return (Assignment if measured else ScreenedAssignment)(view, centers, pruned)
 
     def update(self, centers: Centers, runners_up: Labels = NO_LABELS) -> None:
