@@ -43,7 +43,7 @@ def _check_parameter(kind: Any, name: str, value: Any) -> None:
 
 
 _PLAIN = {int, float, bool, str, type(None)}
-_check_plain = lru_cache(256, typed=True)(_check_parameter)
+_check_plain: Any = lru_cache(256, typed=True)(_check_parameter)
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Saveable, BaseEstimator):
