@@ -22,7 +22,10 @@ import kmeanspp
 from kmeanspp import BisectingKMeans, KMeans, MiniBatchKMeans
 
 DROP_INS = ["KMeans", "MiniBatchKMeans", "BisectingKMeans", "k_means", "kmeans_plusplus"]
-PRIVATE = re.compile(r"\b_(init_centroids|mini_batch_step|labels_inertia|is_same|relocate_empty|inertia_|euclidean_)")
+NOT_FOR_US = re.compile(
+    r"\b_(init_centroids|mini_batch_step|labels_inertia|is_same|relocate_empty|inertia_|euclidean_|tol\b|kmeans\.)"
+    r"|32-bit integer indices"  # Beside private names, a refusal of sparse input that we accept.
+)
 
 
 def their_tests(name):
@@ -32,7 +35,7 @@ def their_tests(name):
     with mock.patch.multiple(cluster, **{name: getattr(kmeanspp, name) for name in DROP_INS}):
         exec(compile(source.read_text("utf-8"), source, "exec"), vars(module))
     tests = {key: test for key, test in vars(module).items() if key.startswith("test_")}
-    return {f"{name}_{key[5:]}": test for key, test in tests.items() if not PRIVATE.search(inspect.getsource(test))}
+    return {f"{name}_{key[5:]}": test for key, test in tests.items() if not NOT_FOR_US.search(inspect.getsource(test))}
 
 
 globals().update(their_tests("test_k_means"), **their_tests("test_bisect_k_means"))
