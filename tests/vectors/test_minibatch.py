@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import reference
@@ -32,14 +34,18 @@ def test_far_rows_that_no_batch_sees_get_a_centre():
         assert MiniBatchKMeans(2, random_state=seed).fit(X).cluster_centers_.max() == 1e5
 
 
+def rows(count):
+    return SimpleNamespace(n_rows=count, numbers=np.arange)
+
+
 def test_each_pass_visits_every_row_once():
     for n_rows in 1, 2, 97, 360:
-        visits = np.concatenate(list(_shuffled(n_rows, 50, 3 * n_rows, np.random.RandomState(0))))
+        visits = np.concatenate(list(_shuffled(rows(n_rows), 50, 3 * n_rows, np.random.RandomState(0))))
         assert (np.sort(visits.reshape(3, n_rows)) == np.arange(n_rows)).all()
 
 
 def test_a_batch_needs_no_work_for_each_row_of_the_whole():
-    batch = next(_shuffled(10**13, 100, 100, np.random.RandomState(0)))
+    batch = next(_shuffled(rows(10**13), 100, 100, np.random.RandomState(0)))
     assert np.histogram(batch, 4, (0, 10**13))[0].min() > 15
 
 

@@ -11,8 +11,9 @@ from numpy.random import RandomState
 from kmeanspp.algorithms.lloyd import lloyd, total_cost
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.blocks.centers import Centers
+from kmeanspp.blocks.grouping import group_by_label
 from kmeanspp.blocks.halving import halve, rules_for
-from kmeanspp.blocks.vectors import VectorBlock, group_by_label
+from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.kernels.halving import SURPRISE, Rules
 from kmeanspp.monitor import Monitor
 

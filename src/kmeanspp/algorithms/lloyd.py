@@ -69,7 +69,8 @@ def _donations(weights: Floats, farthest: Farthest) -> tuple[Indices, Indices]:
 def _move_and_refill(data: Dataset, centers: Centers, totals: Totals) -> float:
     """Move the centres to their means, as if each empty cluster had been given a row."""
     farthest = data.farthest(centers)
-    sums, weights = totals.sums.copy(), totals.weights.copy()
+    totals = totals.copied()
+    sums, weights = totals.sums, totals.weights
     takers, donors = _donations(weights, farthest)
     given = farthest.weights[donors]
     sums[donors] -= farthest.rows[donors] * given[:, None]
@@ -80,4 +81,4 @@ def _move_and_refill(data: Dataset, centers: Centers, totals: Totals) -> float:
     uniform = np.flatnonzero(~farthest.mixed & (weights > 0))
     for clusters, sources in (takers, donors), (uniform, uniform):
         sums[clusters], weights[clusters] = farthest.rows[sources], 1
-    return centers.move_to_means(Totals.of(sums, weights))
+    return centers.move_to_means(totals)

@@ -60,12 +60,12 @@ def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, 
     windows_to_skip = 0
     # Rows are loaded a window at a time, and a window has enough of them to judge every cluster.
     window_steps = -(-min(max(_ROWS_TO_JUDGE * count, 8192), data.n_rows) // size)
-    for chosen in _shuffled(data.n_rows, window_steps * size, plan.n_steps * size, random):
-        window = data.load(chosen)
-        labels, runners_up = np.empty((2, window.n_rows), np.int32)
+    for chosen in _shuffled(data, window_steps * size, plan.n_steps * size, random):
+        window = data.window(chosen)
+        labels, runners_up = window.empty_labels(), window.empty_labels()
         moving = plan.moves and count > 1 and step + window_steps <= plan.n_steps * _MOVING_SHARE
         for first in range(0, window.n_rows, size):
-            batch = window.subset(np.arange(first, first + size))
+            batch = window.span(first, first + size)
             nearest, runners_up[first : first + size] = batch.nearest_two(centers)
             labels[first : first + size], step = nearest, step + 1
             if stopping or monitor.verbose or step == plan.n_steps:
@@ -100,19 +100,18 @@ def grow(data: Dataset, centers: Centers, count: int, random: RandomState, monit
     """Raise the centres to `count` in stages: batches settle them, then the clusters that gain most are split."""
     while len(centers) < count:
         size = min(_ROWS_TO_JUDGE * len(centers), data.n_rows, data.loadable_rows)
-        window, masses = data.load(next(_shuffled(data.n_rows, size, size, random))), np.zeros(len(centers))
-        labels = np.empty(size, np.int32)
-        for rows in np.array_split(np.arange(size), min(4, size)):
-            batch = window.subset(rows)
-            labels[rows] = nearest = batch.nearest(centers)
+        window, masses = data.window(next(_shuffled(data, size, size, random))), np.zeros(len(centers))
+        labels, batch_size = window.empty_labels(), -(-size // 4)
+        for first in range(0, size, batch_size):
+            batch = window.span(first, min(first + batch_size, size))
+            labels[first : first + batch_size] = nearest = batch.nearest(centers)
             masses *= 0.5
             centers.absorb(batch.totals_by(nearest, len(centers)), masses)
         splits = Splits(window, labels, len(centers), random)
         chosen = splits.best(min(count - len(centers), len(centers) * 3 // 5 + 1))
-        positions = (
-            splits.grown(centers.values, chosen) if chosen.size else np.resize(centers.values, (count, data.n_features))
-        )
-        centers = Centers(positions, spherical=data.spherical, threads=data.threads)
+        positions = centers.snapshot()
+        positions = splits.grown(positions, chosen) if chosen.size else positions[np.arange(count) % len(centers)]
+        centers = data.centers_at(positions, rounded=False)
         monitor.advance("Seeding", len(centers), count)
     return centers
 
@@ -124,25 +123,25 @@ def _forgetting(step: int, plan: Plan, n_clusters: int) -> float:
     return first * (1 + math.cos(math.pi * step / plan.n_steps)) / 2
 
 
-def _shuffled(n_rows: int, at_once: int, in_all: int, random: RandomState) -> Iterator[Indices]:
-    """Row numbers, each once a pass, in time that does not grow with `n_rows`.
+def _shuffled(data: Dataset, at_once: int, in_all: int, random: RandomState) -> Iterator[Indices]:
+    """Row numbers, each once a pass, in time that does not grow with the rows.
 
     A pass steps round the rows by a stride near an irrational share of them, so any stretch of it is spread evenly.
     """
-    place = n_rows
+    place = n_rows = data.n_rows
     for done in range(0, in_all, at_once):
-        parts, wanted = [], min(at_once, in_all - done)
-        while wanted:
+        chosen, filled = data.numbers(min(at_once, in_all - done)), 0
+        while filled < len(chosen):
             if place == n_rows:
                 whole = random.randint(1, 5)
                 stride = int(n_rows / (whole + (math.sqrt(5) - 1) / 2 + random.randint(2)))
                 while math.gcd(stride, n_rows) != 1:
                     stride += 1
                 place, offset = 0, int(random.randint(n_rows, dtype=np.int64))
-            size = min(wanted, n_rows - place)
-            parts.append((np.arange(size) * stride + (offset + place * stride) % n_rows) % n_rows)
-            place, wanted = place + size, wanted - size
-        yield np.concatenate(parts)
+            size = min(len(chosen) - filled, n_rows - place)
+            chosen[filled : filled + size] = (data.numbers(size) * stride + (offset + place * stride) % n_rows) % n_rows
+            place, filled = place + size, filled + size
+        yield chosen
 
 
 class _Stopping:

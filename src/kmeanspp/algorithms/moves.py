@@ -4,31 +4,26 @@ The idea is that of Fritzke's LBG-U (1997) and breathing k-means (2020). Refinem
 """
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
 
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.halving import halve, rules_for
-from kmeanspp.blocks.vectors import VectorBlock, group_by_label, largest_by_label
+from kmeanspp.datasets.dataset import Block
 
-_SWEEPS = 3
 _SHORTLIST = 10
 
 
 class Splits:
     """A quick split of every cluster: `halves` holds its two centres, and `gains` what it saves."""
 
-    def __init__(self, block: VectorBlock, labels: Labels, count: int, random: RandomState) -> None:
-        order, starts = group_by_label(labels, count)
-        rules = rules_for(block, plusplus=True, max_iter=_SWEEPS, tol=1e-2, relabel=False)
-        found = halve(block, order, np.stack([starts[:-2], starts[1:-1]], axis=1), rules, random)
-        self.halves, self.weights, pulls = found.centers, np.add.reduce(found.weights, 1), found.pulls
-        self.sizes = starts[1:-1] - starts[:-2]
+    def __init__(self, block: Block, labels: Labels, count: int, random: RandomState) -> None:
+        found = block.splitting(labels, count, random)
+        self.halves, self.weights, self.sizes, pulls = found.halves, found.weights, found.sizes, found.pulls
         self._pulls = pulls[:, 0] + pulls[:, 1]
-        self.gains = _ward(pulls[:, 0], pulls[:, 1], self.halves[:, 0] - self.halves[:, 1])
+        self.gains = _ward(pulls[:, 0], pulls[:, 1], found.squared_gaps)
 
     def best(self, most: int) -> Indices:
         """The clusters that gain most, among those that can be split."""
@@ -36,33 +31,27 @@ class Splits:
             [cluster for cluster in _ranked(self.gains)[: -most - 1 : -1] if self.gains[cluster] > 0], np.intp
         )
 
-    def grown(self, positions: Floats, chosen: Indices) -> Floats:
+    def grown(self, positions: Any, chosen: Indices) -> Any:
         """The positions with each chosen centre replaced by one half, and the other halves added at the end."""
-        positions = np.vstack([positions, self.halves[chosen, 1]])
-        positions[chosen] = self.halves[chosen, 0]
-        return positions
+        grown = positions[np.append(np.arange(len(positions)), chosen)]
+        grown[chosen], grown[len(positions) :] = self.halves[chosen, 0], self.halves[chosen, 1]
+        return grown
 
 
 class Survey(Splits):
     """The splits, and what removing each centre would cost if its rows went to their next nearest."""
 
-    def __init__(
-        self, block: VectorBlock, centers: Centers, labels: Labels, runners_up: Labels, random: RandomState
-    ) -> None:
+    def __init__(self, block: Block, centers: Centers, labels: Labels, runners_up: Labels, random: RandomState) -> None:
         super().__init__(block, labels, len(centers), random)
-        count, costs = len(centers), block.costs_by(labels, centers)
+        costs, rivals = block.costs_by(labels, centers), block.rivals(centers, labels, runners_up)
         self.row_costs = costs / self.sizes.clip(1)
-        seconds = block.squares_to(runners_up, centers.values, centers.norms)
-        totals = np.bincount(labels, seconds * block.weights if block.weights.size else seconds, count)
-        nearness = np.reciprocal(np.add(seconds, 1e-300, out=seconds), out=seconds)
-        heirs = runners_up[largest_by_label(labels, nearness, count)[1]]  # Each cluster's closest neighbour.
-        self._heirs: list[int] = heirs.tolist()
+        self._heirs: list[int] = rivals.heirs.tolist()
         # Its rows can scatter to their next nearest centres, or merge with the heir's, whose centre then follows.
-        merging = _ward(self._pulls, self._pulls[heirs], centers.values - centers.values[heirs])
-        self.removal_costs: Floats = np.minimum(totals - costs, merging).clip(0)
+        merging = _ward(self._pulls, self._pulls[rivals.heirs], rivals.squared_gaps)
+        self.removal_costs: Floats = np.minimum(rivals.costs - costs, merging).clip(0)
 
     @classmethod
-    def of(cls, block: VectorBlock, centers: Centers, random: RandomState) -> Self:
+    def of(cls, block: Block, centers: Centers, random: RandomState) -> Self:
         block.make_room(24)
         return cls(block, centers, *block.nearest_two(centers), random)
 
@@ -109,9 +98,9 @@ class Survey(Splits):
         centers.place(self.halves[split].reshape(-1, self.halves.shape[2]), np.stack([split, removed], axis=1).ravel())
 
 
-def _ward(pulls: Floats, other_pulls: Floats, gaps: Floats) -> Floats:
-    """The cost of merging pairs of clusters whose centres differ by `gaps`."""
-    costs: Floats = pulls * (other_pulls / (pulls + other_pulls + 1e-300)) * np.einsum("ij,ij->i", gaps, gaps)
+def _ward(pulls: Floats, other_pulls: Floats, squared_gaps: Floats) -> Floats:
+    """The cost of merging pairs of clusters."""
+    costs: Floats = pulls * (other_pulls / (pulls + other_pulls + 1e-300)) * squared_gaps
     return costs
 
 

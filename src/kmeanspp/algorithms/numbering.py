@@ -26,11 +26,14 @@ def finish(data: Dataset, centers: Centers, numbered: bool) -> tuple[Array, int]
 
 def canonical_order(weights: Floats, positions: Floats) -> Indices:
     """Clusters by falling weight, then by rising coordinates. Differences that rounding could cause do not count."""
-    sizes = weights.tolist()
+    sizes, firsts = weights.tolist(), positions[:, 0].tolist()
+    decisive = _ROUNDING * 2001 * max(positions.max(), -positions.min())  # In the first column, which settles most.
 
     def compare(a: int, b: int) -> float:
         if abs(sizes[a] - sizes[b]) > _ROUNDING * sizes[a]:
             return float(sizes[b] - sizes[a])
+        if abs(firsts[a] - firsts[b]) > decisive:
+            return float(firsts[a] - firsts[b])
         for first in range(0, positions.shape[1], _COLUMNS_AT_ONCE):
             ours, theirs = positions[(a, b), first : first + _COLUMNS_AT_ONCE]
             gaps = np.abs(ours - theirs)
@@ -39,4 +42,5 @@ def canonical_order(weights: Floats, positions: Floats) -> Indices:
                 return float(ours[column] - theirs[column])
         return 0
 
-    return np.array(sorted(range(len(sizes)), key=cmp_to_key(compare)))  # type: ignore[arg-type]
+    nearly = np.lexsort([positions[:, 0], -weights]).tolist()
+    return np.array(sorted(nearly, key=cmp_to_key(compare)))  # type: ignore[arg-type]

@@ -10,7 +10,7 @@ from kmeanspp.algorithms.summary import summarise
 from kmeanspp.arrays import NO_INDICES
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.vectors import VectorBlock
-from kmeanspp.datasets.dataset import Dataset
+from kmeanspp.datasets.dataset import Block, Dataset, is_block
 from kmeanspp.monitor import QUIET, Monitor
 
 _CELLS_PER_CLUSTER, _FEWEST_CELLS = 96, 512
@@ -28,9 +28,9 @@ def refine(
     count, cost = len(centers), total_cost(data, centers)
     if count == 1 or cost == 0:
         return
-    start = centers.values.copy()
+    start = centers.snapshot()
     if (cells := _cells_for(data, count)) is None:
-        assert isinstance(data, VectorBlock)
+        assert is_block(data)
         changed = search(data, centers, max_iter, tol, random, monitor)
     else:
         changed = _search_summary(data, centers, cells, max_iter, tol, random, monitor)
@@ -47,18 +47,17 @@ def refine(
 def _cells_for(data: Dataset, count: int) -> int | None:
     """The size of a summary to search, or None if the rows themselves are better."""
     cells = min(max(_CELLS_PER_CLUSTER * count, _FEWEST_CELLS), data.loadable_rows)
-    if not isinstance(data, VectorBlock):
+    if not is_block(data):
         return cells
-    # Making a summary takes a few dense float64 copies of it, which must be small beside the data.
-    affordable = int(data.n_rows * (data.storage.spare_bytes + 12) / (64 * data.n_features + 160))
+    affordable = data.affordable_cells()
     return min(cells, affordable) if data.n_rows > 4 * cells and 2 * affordable >= cells else None
 
 
 def _search_summary(
     data: Dataset, centers: Centers, cells: int, max_iter: int, tol: float, random: RandomState, monitor: Monitor
 ) -> bool:
-    start, cost = centers.values.copy(), total_cost(data, centers)
-    if isinstance(data, VectorBlock):
+    start, cost = centers.snapshot(), total_cost(data, centers)
+    if is_block(data):
         data.make_room(32 * cells * data.n_features // data.n_rows)
     summary = summarise(data, centers, cells, random)
     trial = summary.centers_at(start)
@@ -66,7 +65,7 @@ def _search_summary(
     patience = _PATIENCE * min(max(data.n_rows / (8 * cells), 1), 3)  # Trials here cost little beside the fit.
     if not search(summary, trial, max_iter, tol, random, monitor, within_cells, patience):
         return False
-    centers.place(trial.values)
+    centers.place(trial.snapshot())
     lloyd(data, centers, min(max_iter, 10), tol, about_cost=cost)
     if not (improved := total_cost(data, centers) < cost):
         centers.place(start)
@@ -74,7 +73,7 @@ def _search_summary(
 
 
 def search(
-    block: VectorBlock,
+    block: Block,
     centers: Centers,
     max_iter: int,
     tol: float,
@@ -88,8 +87,8 @@ def search(
     The block keeps its bounds throughout, so a trial scores little more than the rows that its moves disturb.
     `unseen_cost` is what the real rows cost beyond the block, if that is a summary.
     """
-    count, cost, best = len(centers), total_cost(block, centers), centers.values.copy()
-    products = count * (block.n_rows * block.storage.row_entries + 50 * block.n_features)
+    count, cost, best = len(centers), total_cost(block, centers), centers.snapshot()
+    products = count * (block.n_rows * block.row_entries + 50 * block.n_features)
     haste = min(max(products / _CHEAP_PASS, 1) ** 0.3, 6)
     patience = min(patience / haste, (2.5 * count - 5) * max(patience / _PATIENCE, 1), max(block.n_rows / 32, 2))
     at_once, improved, survey = max(min(5, count // 4), count // 16, 1), False, None
@@ -116,7 +115,7 @@ def search(
             patience -= min(max(survey.removal_costs[removed[0]] / survey.gains[split[0]] / 2.2, 1), 100) ** 1.5
             at_once = max(at_once * 2 // 3, 1)
         if fall > _ROUNDING * cost:
-            cost, best, improved, survey = new_cost, centers.values.copy(), True, None
+            cost, best, improved, survey = new_cost, centers.snapshot(), True, None
         else:  # Let other pairs have a turn.
             removal_costs[removed] *= 1.3
             gains[split] /= 1.3

@@ -4,15 +4,15 @@ import numpy as np
 from numpy.random import RandomState
 
 from kmeanspp.algorithms.moves import Survey
-from kmeanspp.arrays import Floats, stacked
+from kmeanspp.arrays import NO_FLOATS, Floats, stacked
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.datasets.dataset import Block
 
 _MARGIN = 2.0  # A move blurs the history of the centres that it merges, so it must clearly pay.
 
 
 def absorb_chunk(
-    chunk: VectorBlock, centers: Centers, masses: Floats, least_removal_cost: float, moves: bool, random: RandomState
+    chunk: Block, centers: Centers, masses: Floats, least_removal_cost: float, moves: bool, random: RandomState
 ) -> float:
     """Add a chunk to the centres and their masses, first moving centres if it shows new groups.
 
@@ -20,25 +20,25 @@ def absorb_chunk(
     can pay, and none is looked for.
     """
     if moves and len(centers) > 1 and masses.any() and (dearest := chunk.costs(centers).max()) > least_removal_cost:
-        least_removal_cost = _MARGIN * _least_removal_cost(centers, masses)
+        least_removal_cost = _MARGIN * _least_removal_cost(chunk, centers, masses)
         if dearest > least_removal_cost and _move(chunk, centers, masses, random):
             return 0.0
     centers.absorb(chunk.totals_by(chunk.nearest(centers), len(centers)), masses)
     return least_removal_cost
 
 
-def _least_removal_cost(centers: Centers, masses: Floats) -> float:
-    history = VectorBlock.of(centers.values, threads=centers.threads)
+def _least_removal_cost(chunk: Block, centers: Centers, masses: Floats) -> float:
+    history = chunk.block_of(centers.values, NO_FLOATS)
     gaps = history.squares_to(history.nearest_two(centers)[1], centers.values, centers.norms)
     return float((masses * gaps).min())
 
 
-def _move(chunk: VectorBlock, centers: Centers, masses: Floats, random: RandomState) -> bool:
+def _move(chunk: Block, centers: Centers, masses: Floats, random: RandomState) -> bool:
     """Make the moves that pay on the chunk and the past together, each centre standing for its own past."""
     everyone = np.arange(chunk.n_rows)
     rows = stacked([centers.values[masses > 0], chunk.extract(everyone)])
     weights = np.concatenate([masses[masses > 0], chunk.weights_of(everyone)])
-    both, moved = VectorBlock.of(rows, weights=weights, spherical=chunk.spherical, threads=chunk.threads), False
+    both, moved = chunk.block_of(rows, weights), False
     for _ in range(len(centers).bit_length() + 2):
         survey = Survey.of(both, centers, random)
         removed, split = survey.sure_pairs(survey.removal_costs, _MARGIN)

@@ -5,11 +5,10 @@ from numpy.random import RandomState
 
 from kmeanspp.arrays import Floats, Indices, dense, seed_from
 from kmeanspp.blocks.centers import Centers, Sample
-from kmeanspp.blocks.vectors import VectorBlock
-from kmeanspp.datasets.dataset import Dataset
+from kmeanspp.datasets.dataset import Block, Dataset
 
 
-def summarise(data: Dataset, centers: Centers, size: int, random: RandomState) -> VectorBlock:
+def summarise(data: Dataset, centers: Centers, size: int, random: RandomState) -> Block:
     """About `size` weighted rows. While no cell is divided, any centres cost on them what they cost on the data, less
     a constant.
     """

@@ -33,6 +33,10 @@ class Totals:
     def all_filled(self) -> bool:
         return int(np.count_nonzero(self.tallies[:, 0])) == len(self.tallies)
 
+    def copied(self) -> "Totals":
+        """In arrays of its own, in memory. A block's arrays change with its next step, and may lie elsewhere."""
+        return Totals.of(self.sums.copy(), self.weights)
+
     def __add__(self, other: Self) -> Self:
         return self.of(self.sums + other.sums, self.weights + other.weights)
 
@@ -68,6 +72,26 @@ class Sample:
         return type(self)(stacked([self.rows, other.rows]), np.concatenate([self.labels, other.labels]))
 
 
+@dataclass(frozen=True, slots=True)
+class Splitting:
+    """A quick split of every cluster in two."""
+
+    halves: Any  # Clusters x 2 x columns, of the kind that `Centers.snapshot` gives.
+    squared_gaps: Floats  # Between the halves.
+    sizes: Indices  # Of the whole clusters, as are the weights.
+    weights: Floats
+    pulls: Floats  # For each half, its weight or, on the sphere, the length of its sum.
+
+
+@dataclass(frozen=True, slots=True)
+class Rivals:
+    """What would become of each cluster without its centre."""
+
+    costs: Floats  # Of its rows at their next nearest centres.
+    heirs: Labels  # The other centre that is closest to any of its rows.
+    squared_gaps: Floats  # Between its centre and its heir.
+
+
 class Centers:
     """Centres in float64, with an odometer each, so that a block can tell how far they went since it last looked.
 
@@ -90,6 +114,10 @@ class Centers:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def snapshot(self) -> Any:
+        """A copy of the positions, which `place` takes back. For centres on a GPU, it stays there."""
+        return self.values.copy()
 
     def place(self, positions: Array, which: Indices | None = None) -> float:
         """Move all the centres, or those named, and return the total squared shift."""

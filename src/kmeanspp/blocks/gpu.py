@@ -138,7 +138,7 @@ class GpuBlock(PartBlock):
         return self._drawn(odds, found.labels, seed)
 
     def _drawn(self, odds: Tensor, labels: Tensor, seed: int) -> Sample:
-        rows = torch.nonzero(self._sent(self.uniforms(seed)) < odds * self._weights)[:, 0]
+        rows = torch.nonzero(self._sent(self.uniforms(seed, 0, self.n_rows)) < odds * self._weights)[:, 0]
         return Sample(self.take(to_host(rows)), to_host(labels[rows]))
 
     def _seeding_costs(self, seeds: Seeds | None) -> Tensor:

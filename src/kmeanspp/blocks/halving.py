@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import RandomState
 
 from kmeanspp.arrays import Floats, Indices, Labels
-from kmeanspp.blocks.centers import norms_of
-from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.blocks.centers import Splitting, norms_of
+from kmeanspp.blocks.grouping import group_by_label
 from kmeanspp.kernels.halving import (
     COST,
     FINDINGS_SIZE,
@@ -24,6 +25,11 @@ from kmeanspp.kernels.halving import (
 from kmeanspp.kernels.hartigan import LEDGER_SIZE
 from kmeanspp.threads import over_ranges
 
+if TYPE_CHECKING:
+    from kmeanspp.blocks.vectors import VectorBlock
+
+SWEEPS = 3  # Of a quick split.
+
 
 @dataclass(frozen=True)
 class Halves:
@@ -36,7 +42,7 @@ class Halves:
     costs: Floats
 
 
-def halve(block: VectorBlock, order: Indices, spans: Indices, rules: Rules, random: RandomState) -> Halves:
+def halve(block: "VectorBlock", order: Indices, spans: Indices, rules: Rules, random: RandomState) -> Halves:
     """Split each span of `order`, which lists rows, and rearrange the span so that its first half is first."""
     count, width, sizes = len(spans), block.n_features, (spans[:, 1] - spans[:, 0]).tolist()
     centers, findings = np.zeros((count, 2, width)), np.zeros((count, FINDINGS_SIZE, 2))
@@ -53,12 +59,21 @@ def halve(block: VectorBlock, order: Indices, spans: Indices, rules: Rules, rand
     return Halves(centers, *(findings[:, field] for field in (SIZE, TOTAL_WEIGHT, PULL, COST)))
 
 
-def rules_for(block: VectorBlock, *, plusplus: bool, max_iter: int, tol: float, relabel: bool) -> Rules:
+def split_clusters(block: "VectorBlock", labels: Labels, count: int, random: RandomState) -> Splitting:
+    order, starts = group_by_label(labels, count)
+    rules = rules_for(block, plusplus=True, max_iter=SWEEPS, tol=1e-2, relabel=False)
+    found = halve(block, order, np.stack([starts[:-2], starts[1:-1]], axis=1), rules, random)
+    gaps, sizes = found.centers[:, 0] - found.centers[:, 1], starts[1:-1] - starts[:-2]
+    squared_gaps = np.einsum("ij,ij->i", gaps, gaps)
+    return Splitting(found.centers, squared_gaps, sizes, np.add.reduce(found.weights, 1), found.pulls)
+
+
+def rules_for(block: "VectorBlock", *, plusplus: bool, max_iter: int, tol: float, relabel: bool) -> Rules:
     single = block.dtype == np.float32 and not block.spherical
     return Rules(plusplus, int(max_iter), float(tol), single, block.spherical, relabel)
 
 
-def descend(block: VectorBlock, halves: Floats, children: Indices) -> Labels:
+def descend(block: "VectorBlock", halves: Floats, children: Indices) -> Labels:
     """Follow each row down a tree: `halves` holds each split's two centres, and `children` a later split or ~label."""
     block.storage.check()
     splits = np.arange(len(children)) // 2

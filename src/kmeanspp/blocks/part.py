@@ -58,14 +58,6 @@ class PartBlock(VectorBlock):
         """Dense rows whose private memory comes from `zeros`."""
         return cls(_PlacedStorage(X, spherical, threads, zeros), NO_INDICES, NO_FLOATS, threads)
 
-    def largest(self) -> float:
-        """The largest magnitude. Finding it refuses values that have no distances."""
-        return self.storage.check()
-
-    def uniforms(self, seed: int) -> Floats:
-        """Row i of the data set always gets the seed's i-th number, however the rows are divided among blocks."""
-        return np.random.Generator(np.random.PCG64(seed).advance(self.first_row)).random(self.n_rows)
-
     def cover(self, candidates: Candidates) -> Floats:
         self.storage.screening.expect_passes()  # Rounds follow, and then Lloyd's iterations.
         return super().cover(candidates)

@@ -1,6 +1,6 @@
 """A block of dense or sparse vectors in memory."""
 
-import sys
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -12,22 +12,23 @@ from kmeanspp.arrays import (
     Floats,
     Indices,
     Labels,
-    generator_from,
     read_only,
     round_up,
 )
 from kmeanspp.blocks.assignment import Assignment, ScreenedAssignment
-from kmeanspp.blocks.centers import Centers, Farthest, Sample, Totals, norms_of
+from kmeanspp.blocks.centers import Centers, Farthest, Rivals, Sample, Splitting, Totals, norms_of
 from kmeanspp.blocks.coverage import Candidates, Coverage
 from kmeanspp.blocks.dense import DenseStorage
+from kmeanspp.blocks.grouping import group_by_label, largest_by_label
+from kmeanspp.blocks.halving import split_clusters
 from kmeanspp.blocks.potential import ScreenedPotential, VectorPotential
 from kmeanspp.blocks.sparse import SparseStorage
 from kmeanspp.blocks.storage import LARGEST_VALUE, Storage
 from kmeanspp.blocks.sums import RunningSums, measure
 from kmeanspp.blocks.view import View
+from kmeanspp.blocks.weighted import WeightedRows
 from kmeanspp.kernels.distances import nearest_by_subtraction
 from kmeanspp.kernels.pointers import WORD
-from kmeanspp.kernels.totals import find_largest, group_rows
 from kmeanspp.threads import over_ranges
 
 _ALWAYS_AFFORDABLE = 1 << 19  # Bytes.
@@ -36,23 +37,17 @@ _WORTH_SPARING = 100_000
 _SAME_DIRECTION = 1e-28  # Multiples of one row differ by rounding once they are scaled to unit length.
 
 
-class VectorBlock:
-    """Rows with positive weights. An empty `weights` stands for all ones.
-
-    A block remembers labels and bounds for the last centres it was shown. That changes only how long an answer takes.
-    """
-
-    first_row = 0  # This block's place in a data set of several.
-    loadable_rows = sys.maxsize
+class VectorBlock(WeightedRows):
+    """A `Block` that remembers labels and bounds for the last centres it was shown, which changes only its speed."""
 
     def __init__(self, storage: Storage, subset: Indices, weights: Floats, threads: int) -> None:
-        self.storage, self.weights, self.threads = storage, read_only(weights), threads
+        super().__init__(subset.size or storage.shape[0], weights)
+        self.storage, self.threads = storage, threads
         self.rows = storage.rows._replace(subset=subset) if subset.size else storage.rows
-        self.n_rows, self.n_features = subset.size or storage.shape[0], storage.shape[1]
+        self.n_features, self.row_entries = storage.shape[1], storage.row_entries
         self.view = View(storage, self.rows, self.n_rows, self.weights, threads)
         self.spherical = storage.spherical
         self.dtype = np.dtype(np.float32 if self.rows.values.dtype == np.float32 else np.float64)
-        self.total_weight = float(weights.sum()) if weights.size else float(self.n_rows)
         self.forget()
 
     @classmethod
@@ -85,15 +80,6 @@ class VectorBlock:
         factors, subset = self.rows.factors, self.rows.subset
         return np.flatnonzero((factors[subset] if subset.size else factors) == 0) if self.spherical else NO_INDICES
 
-    def sample(self, count: int, random: np.random.RandomState) -> Indices:
-        """Rows drawn one after another in proportion to weight, without replacement."""
-        generator = generator_from(random)
-        if not self.weights.size:
-            return generator.choice(self.n_rows, count, replace=False)
-        arrivals = generator.standard_exponential(self.n_rows) / self.weights
-        first = np.argpartition(arrivals, count - 1)[:count]
-        return first[np.argsort(arrivals[first])]
-
     def take(self, chosen: Indices) -> Floats:
         """Dense copies of some rows, scaled to unit length if the block is spherical."""
         return self.storage.take(self.view.sources(chosen))
@@ -105,16 +91,32 @@ class VectorBlock:
     def load(self, chosen: Indices) -> Self:
         return self.subset(chosen)
 
+    window = load
+
+    def span(self, start: int, stop: int) -> Self:
+        return self.subset(np.arange(start, stop))
+
+    def numbers(self, count: int) -> Indices:
+        return np.arange(count)
+
+    def empty_labels(self) -> Labels:
+        return np.empty(self.n_rows, np.int32)
+
+    def largest(self) -> float:
+        """The largest magnitude. Finding it refuses values that have no distances."""
+        return self.storage.check()
+
     def block_of(self, rows: Any, weights: Floats) -> Self:
         """Other rows, such as a summary of these, to be worked on in the same way."""
         return self.of(rows, weights=weights, spherical=self.spherical, threads=self.threads)
 
-    def weights_of(self, chosen: Indices) -> Floats:
-        return self.weights[chosen] if self.weights.size else np.ones(len(chosen))
+    def centers_at(self, positions: Array, rounded: bool = True) -> Centers:
+        single = rounded and self.dtype == np.float32
+        return Centers(positions, single=single, spherical=self.spherical, threads=self.threads)
 
-    def centers_at(self, positions: Array) -> Centers:
-        """Centres to fit to these rows."""
-        return Centers(positions, single=self.dtype == np.float32, spherical=self.spherical, threads=self.threads)
+    def affordable_cells(self) -> int:
+        # Making a summary takes a few dense float64 copies of it, which must be small beside the data.
+        return int(self.n_rows * (self.storage.spare_bytes + 12) / (64 * self.n_features + 160))
 
     def forget(self) -> None:
         """Free the labels and bounds."""
@@ -217,31 +219,27 @@ class VectorBlock:
 
     def draw_by_cost(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
         """Draw each row with probability weight * (per_cost * cost + per_weight), at the rates of its cluster."""
-        return self._draw(self.nearest(centers), centers, per_cost, per_weight, seed)
+        labels = self.nearest(centers)
 
-    def _draw(self, labels: Labels, costs: Floats | Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
-        """Given centres in place of `costs`, it measures those a slab at a time."""
+        def odds(start: int, stop: int) -> Floats:
+            rows, own = self.subset(np.arange(start, stop), NO_FLOATS, threads=1), labels[start:stop]
+            return per_cost[own] * rows.squares_to(own, centers.values, centers.norms) + per_weight[own]
 
-        def costs_in(span: slice) -> Floats:
-            if not isinstance(costs, Centers):
-                return costs[span]
-            rows = self.subset(np.arange(span.start, span.stop), NO_FLOATS, threads=1)
-            return rows.squares_to(labels[span], costs.values, costs.norms)
+        return self._draw(odds, labels, seed)
+
+    def _draw(self, odds: Callable[[int, int], Floats], labels: Labels, seed: int) -> Sample:
+        """`odds` gives the probabilities, before weighting, of a slab of rows at a time."""
 
         def draw(start: int, stop: int) -> Indices:
-            # Row i always gets the seed's i-th number, however the rows are divided among blocks and threads.
-            generator, found = np.random.Generator(np.random.PCG64(seed).advance(self.first_row + start)), [NO_INDICES]
+            found = [NO_INDICES]
             for first in range(start, stop, _SLAB):
-                span = slice(first, min(first + _SLAB, stop))
-                odds = per_cost[labels[span]] * costs_in(span) + per_weight[labels[span]]
-                if self.weights.size:
-                    odds *= self.weights[span]
-                found.append(first + np.flatnonzero(generator.random(len(odds)) < odds))
+                last = min(first + _SLAB, stop)
+                chances = odds(first, last) * (self.weights[first:last] if self.weights.size else 1)
+                found.append(first + np.flatnonzero(self.uniforms(seed, first, last) < chances))
             return np.concatenate(found)
 
-        chosen = np.concatenate(
-            over_ranges(draw, self.n_rows, self.n_rows * (10 + self.storage.row_time), self.threads)
-        )
+        work = self.n_rows * (10 + self.storage.row_time)
+        chosen = np.concatenate(over_ranges(draw, self.n_rows, work, self.threads))
         return Sample(self.extract(chosen), labels[chosen])
 
     def cell_totals(self, centers: Centers, cells: Floats, cell_starts: Indices) -> Totals:
@@ -270,6 +268,17 @@ class VectorBlock:
         """For each centre, the weighted sum of squared distances of the rows that any labels give it."""
         return measure(self.view, labels, centers.values, centers.norms, NO_FLOATS)
 
+    def splitting(self, labels: Labels, n_clusters: int, random: np.random.RandomState) -> Splitting:
+        return split_clusters(self, labels, n_clusters, random)
+
+    def rivals(self, centers: Centers, labels: Labels, runners_up: Labels) -> Rivals:
+        seconds = self.squares_to(runners_up, centers.values, centers.norms)
+        costs = np.bincount(labels, seconds * self.weights if self.weights.size else seconds, len(centers))
+        nearness = np.reciprocal(np.add(seconds, 1e-300, out=seconds), out=seconds)
+        heirs = runners_up[largest_by_label(labels, nearness, len(centers))[1]]
+        gaps = centers.values - centers.values[heirs]
+        return Rivals(np.asarray(costs, float), heirs, np.einsum("ij,ij->i", gaps, gaps))
+
     def cover(self, candidates: Candidates) -> Floats:
         """Each candidate's weight of nearest rows and, last, the total cost."""
         coverage = self._covered(candidates)
@@ -278,8 +287,8 @@ class VectorBlock:
 
     def draw_uncovered(self, candidates: Candidates, per_cost: float, seed: int) -> Sample:
         """Draw each row with probability `per_cost` times its weight and its cost at the nearest candidate."""
-        coverage, count = self._covered(candidates), len(candidates)
-        return self._draw(coverage.owners, coverage.costs, np.full(count, per_cost), np.zeros(count), seed)
+        coverage = self._covered(candidates)
+        return self._draw(lambda start, stop: per_cost * coverage.costs[start:stop], coverage.owners, seed)
 
     def _covered(self, candidates: Candidates) -> Coverage:
         if self._coverage is None or self._coverage.identity != candidates.identity:
@@ -299,17 +308,3 @@ class VectorBlock:
         self.storage.distances(self.rows, centers, out, self.threads)
         out[self.blank_rows()] = 1
         return out
-
-
-def group_by_label(labels: Labels, n_clusters: int) -> tuple[Indices, Indices]:
-    """The rows in order of label, and where each label's rows start."""
-    members, starts = np.empty(len(labels), np.intp), np.zeros(n_clusters + 2, np.intp)
-    group_rows(labels, starts, members)
-    return members, starts
-
-
-def largest_by_label(labels: Labels, values: Floats, n_clusters: int) -> tuple[Floats, Indices]:
-    """Each cluster's largest value and the first row that has it, or -1 and row 0."""
-    largest, rows = np.full(n_clusters, -1.0), np.zeros(n_clusters, np.intp)
-    find_largest(labels, values, largest, rows)
-    return largest, rows

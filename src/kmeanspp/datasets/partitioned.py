@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from kmeanspp.arrays import NO_FLOATS, Array, Floats, Indices, generator_from, seed_from
+from kmeanspp.arrays import Array, Floats, Indices, generator_from, seed_from
 from kmeanspp.blocks.centers import Centers, Farthest, Sample, Totals
 from kmeanspp.blocks.coverage import Candidates
 from kmeanspp.blocks.part import PartBlock, Picked
 from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.datasets.dataset import Block
 from kmeanspp.datasets.potential import PartitionedPotential
 from kmeanspp.datasets.source import Part, Source
 
@@ -75,9 +76,16 @@ class Partitioned:
 
     def load(self, chosen: Indices) -> VectorBlock:
         picked = self.pick(chosen)
+        return VectorBlock.of(picked.rows, weights=picked.weights, spherical=self.spherical, threads=self.threads)
+
+    def window(self, chosen: Indices) -> Block:
+        picked = self.pick(chosen)
         return self.block_of(picked.rows, picked.weights)
 
-    def block_of(self, rows: Any, weights: Floats = NO_FLOATS) -> VectorBlock:
+    def numbers(self, count: int) -> Indices:
+        return np.arange(count)
+
+    def block_of(self, rows: Any, weights: Floats) -> Block:
         return self.source.block_of(rows, weights)
 
     def sample(self, count: int, random: np.random.RandomState) -> Indices:
@@ -85,9 +93,9 @@ class Partitioned:
             return generator_from(random).choice(self.n_rows, count, replace=False)
         return self.fold(partial(_Arrivals.at, count=count, seed=seed_from(random))).rows
 
-    def centers_at(self, positions: Array) -> Centers:
+    def centers_at(self, positions: Array, rounded: bool = True) -> Centers:
         self.source.expect_centers(len(positions))
-        return Centers(positions, single=self.dtype == np.float32, spherical=self.spherical, threads=self.threads)
+        return self.source.centers_at(positions, single=rounded and self.dtype == np.float32)
 
     def potential(self) -> PartitionedPotential:
         return PartitionedPotential(self)
@@ -140,16 +148,11 @@ def _on_block(task: Callable[[PartBlock], Result], part: Part, first_row: int) -
 
 
 def _step(centers: Centers, block: PartBlock) -> Totals:
-    return _detached(block.step(centers))
+    return block.step(centers).copied()
 
 
 def _cell_totals(centers: Centers, cells: Floats, cell_starts: Indices, block: PartBlock) -> Totals:
-    return _detached(block.cell_totals(centers, cells, cell_starts))
-
-
-def _detached(totals: Totals) -> Totals:
-    """A block's own arrays change with its next step, and may lie in its scratch file."""
-    return Totals.of(totals.sums.copy(), totals.weights)
+    return block.cell_totals(centers, cells, cell_starts).copied()
 
 
 def _costs(centers: Centers, block: PartBlock) -> Floats:
@@ -166,7 +169,7 @@ class _Arrivals:
 
     @classmethod
     def at(cls, block: PartBlock, count: int, seed: int) -> Self:
-        times = -np.log1p(-block.uniforms(seed)) / block.weights
+        times = -np.log1p(-block.uniforms(seed, 0, block.n_rows)) / block.weights
         return cls._earliest(times, block.first_row + np.arange(block.n_rows), count)
 
     @classmethod

@@ -10,8 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from kmeanspp.arrays import NO_FLOATS, Array, Floats, Indices
+from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.part import PartBlock, Picked
 from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.datasets.dataset import Block
 from kmeanspp.datasets.selection import Selection, select
 
 Result = TypeVar("Result")
@@ -87,9 +89,12 @@ class Source(ABC):
     def expect_centers(self, count: int) -> None:  # noqa: B027
         """Allow for the private memory that a block needs for so many centres."""
 
-    def block_of(self, rows: Any, weights: Floats) -> VectorBlock:
-        """A sample or a summary, in memory."""
+    def block_of(self, rows: Any, weights: Floats) -> Block:
+        """A sample or a summary, held where the parts are worked on."""
         return VectorBlock.of(rows, weights=weights, spherical=self.spherical, threads=self.threads)
+
+    def centers_at(self, positions: Array, single: bool) -> Centers:
+        return Centers(positions, single=single, spherical=self.spherical, threads=self.threads)
 
     def present(self, centers: Array) -> Any:
         """Fitted centres as the caller gets them."""

@@ -108,7 +108,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         rows = self._rows_to_score(X, sample_weight)
         if rows.is_empty:
             return -rows.inertia(0)
-        centers = Centers(self._positions(), spherical=self.metric == "cosine", threads=rows.data.threads)
+        centers = rows.data.centers_at(self._positions(), rounded=False)
         return -rows.inertia(total_cost(rows.data, centers))
 
     def _check_fitted_input(self, X: Any) -> Any:

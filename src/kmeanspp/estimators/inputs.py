@@ -136,18 +136,10 @@ class Training(Selection[VectorBlock], Units):
     passes_are_costly = False
 
     @classmethod
-    def of(
-        cls,
-        X: Any,
-        sample_weight: Any,
-        metric: str,
-        threads: int,
-        to_fit: bool = True,
-        make_block: Any = VectorBlock.of,
-    ) -> "Training":
+    def of(cls, X: Any, sample_weight: Any, metric: str, threads: int, to_fit: bool = True) -> "Training":
         """`X` has passed `check_matrix`. The result can be empty only when not `to_fit`."""
         weights, unit = check_weights(sample_weight, X.shape[0], not to_fit), 1.0
-        everything = make_block(X, spherical=metric == "cosine", threads=threads)
+        everything = VectorBlock.of(X, spherical=metric == "cosine", threads=threads)
         if to_fit:
             everything.check_for_fitting()
         else:

@@ -1,6 +1,7 @@
 """MiniBatchKMeans."""
 
 import math
+import sys
 import warnings
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -16,9 +17,9 @@ from kmeanspp.algorithms.refine import refine, search
 from kmeanspp.algorithms.streaming import absorb_chunk
 from kmeanspp.arrays import Floats, generator_from
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.datasets.dataset import is_block
 from kmeanspp.estimators.base import AUTO, NON_NEGATIVE, POSITIVE_INTEGER
-from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix, is_tensor, on_host, wants_gpu
+from kmeanspp.estimators.inputs import Training, check_enough_rows, check_matrix, on_host, wants_gpu
 from kmeanspp.estimators.scalable import ScalableModel
 from kmeanspp.monitor import QUIET, Monitor
 from kmeanspp.threads import thread_count
@@ -148,7 +149,7 @@ class MiniBatchKMeans(ScalableModel):
         with Monitor(self.verbose, self.progress) as monitor:
             centers = self._seed(training, random, monitor)
             outcome = minibatch(data, centers, plan, random, monitor)
-            centers = data.centers_at(centers.values)
+            centers = data.centers_at(centers.snapshot())
             if self.compute_labels:
                 # Batches can miss a few far rows that are worth a centre. The last pass shows that as a surprise.
                 if plan.moves and total_cost(data, centers) > 1.25 * outcome.cost + outcome.least_removal_cost:
@@ -174,48 +175,49 @@ class MiniBatchKMeans(ScalableModel):
             self._validate_params()
         if np.shape(X)[:1] == (0,):
             return self
-        if not wants_gpu(X, self.device):
-            self._absorb(on_host(X), sample_weight, VectorBlock.of)
-            return self
-        from kmeanspp.estimators import gpu
-
-        make_block = gpu.chunk_maker(X, self.device)
-        self._absorb(on_host(X), sample_weight, make_block)
-        for name in {"cluster_centers_", "labels_"} & vars(self).keys() if is_tensor(X) else ():
-            setattr(self, name, gpu.like(X, on_host(getattr(self, name))))
+        training = self._chunk(X, sample_weight)
+        if not training.is_empty:
+            self._absorb(training)
         return self
 
-    def _absorb(self, X: Any, sample_weight: Any, make_block: Any) -> None:
-        started = hasattr(self, "cluster_centers_")
-        X = self._check_fitted_input(X) if started else check_matrix(X, self)
-        training = Training.of(X, sample_weight, self.metric, thread_count(self.n_jobs), False, make_block)
-        if training.is_empty:
-            return
-        random = self._random_state = getattr(self, "_random_state", None) or check_random_state(self.random_state)
+    def _chunk(self, X: Any, sample_weight: Any) -> "Training | LargeTraining":
+        started, threads = hasattr(self, "cluster_centers_"), thread_count(self.n_jobs)
+        if not wants_gpu(X, self.device):
+            X = self._check_fitted_input(on_host(X)) if started else check_matrix(on_host(X), self)
+            return Training.of(X, sample_weight, self.metric, threads, to_fit=False)
+        from kmeanspp.estimators import large
+
+        source = large.locate(X, self, self.metric, threads, sys.maxsize, self.device, reset=not started, once=False)
         if started:
+            self._check_width(source.n_features)
+        return large.LargeTraining(source, sample_weight, to_fit=False)
+
+    def _absorb(self, training: "Training | LargeTraining") -> None:
+        chunk = training.data
+        assert is_block(chunk)
+        random = self._random_state = getattr(self, "_random_state", None) or check_random_state(self.random_state)
+        if hasattr(self, "cluster_centers_"):
             known, means = on_host(self.cluster_centers_), getattr(self, "_means", None)
             dtype = known.dtype
             positions = means if means is not None and np.array_equal(means.astype(dtype), known) else known
         else:
-            dtype, positions = training.data.dtype, self._seed(training, random, QUIET).values
-        centers = Centers(positions, spherical=self.metric == "cosine", threads=training.data.threads)
+            dtype, positions = chunk.dtype, self._seed(training, random, QUIET).values
+        centers = chunk.centers_at(positions, rounded=False)
         masses = getattr(self, "_masses", np.zeros(len(centers))) / training.weight_unit
         if masses.shape != (len(centers),):
             raise ValueError("cluster_centers_ no longer has as many centers as were fitted. Call fit again.")
         moves = self.reassignment_ratio > 0 or (isinstance(self.init, str) and not masses.all())
         least = getattr(self, "_least_removal_cost", 0.0) / training.weight_unit
-        least = absorb_chunk(training.data, centers, masses, least, moves, random)
+        least = absorb_chunk(chunk, centers, masses, least, moves, random)
         self._masses, self._least_removal_cost = masses * training.weight_unit, least * training.weight_unit
         # A float32 mean would stop moving once a row's pull fell below its precision.
         self._means = centers.values if dtype == np.float32 else None
-        self.cluster_centers_, self.n_steps_ = (
-            centers.values.astype(dtype, copy=False),
-            getattr(self, "n_steps_", 0) + 1,
-        )
+        stored = centers.values.astype(dtype, copy=False)
+        self.cluster_centers_, self.n_steps_ = training.present(stored), getattr(self, "n_steps_", 0) + 1
         if self.compute_labels:
-            stored = Centers(self.cluster_centers_, spherical=centers.spherical, threads=centers.threads)
-            self.inertia_ = training.inertia(total_cost(training.data, stored))
-            self.labels_ = training.labels(stored, self.cluster_centers_)
+            centers = chunk.centers_at(stored, rounded=False)
+            self.inertia_ = training.inertia(total_cost(chunk, centers))
+            self.labels_ = training.labels(centers, stored)
 
     def _plan(self, n_rows: int) -> Plan:
         size = default_batch_size(n_rows, self.n_clusters) if isinstance(self.batch_size, str) else self.batch_size
@@ -242,13 +244,13 @@ class MiniBatchKMeans(ScalableModel):
         n_seeds = seeds_for(count) if careful else count
         self._n_init = self._count_starts(unguided=3)
         chosen = np.sort(generator_from(random).choice(data.n_rows, self._init_size, replace=False))
-        sample, least = data.load(chosen), math.inf
+        sample, least = data.window(chosen), math.inf
         rows = training.rows(chosen) if callable(self.init) else None
         for _ in range(self._n_init):
             centers = self._start(self.init, rows, sample, n_seeds, random, monitor)
             if (cost := total_cost(sample, centers) if self._n_init > 1 else 0) < least:
                 least, best = cost, centers
-        if careful and best.values.size <= _CHEAP_SEARCH and sample.n_rows >= 5 * n_seeds:
+        if careful and n_seeds * data.n_features <= _CHEAP_SEARCH and sample.n_rows >= 5 * n_seeds:
             lloyd(sample, best, 20, 1e-2)
             search(sample, best, 20, 1e-3, random, patience=3)
-        return grow(data, Centers(best.values, spherical=data.spherical, threads=data.threads), count, random, monitor)
+        return grow(data, data.centers_at(best.snapshot(), rounded=False), count, random, monitor)
