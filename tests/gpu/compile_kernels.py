@@ -1,79 +1,70 @@
 """Compile every configuration of every kernel for one architecture, as in `python compile_kernels.py 80`.
 
 It needs no GPU. The configurations are those that the kernels' own wrappers launch, for each number type and each
-class of width.
+class of width, with and without their optional arguments.
 """
 
 import sys
+from types import SimpleNamespace
 
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
-from kmeanspp.gpu_kernels import codes, exact, launch, scoring, sums
+from kmeanspp.gpu_kernels import bounds, captures, centers, codes, exact, scoring, sums
+from kmeanspp.gpu_kernels.launch import Rows
 
 SHARED_BYTES = 99 * 1024  # The least that a program may use on any card from Ampere on.
-POINTEES = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64", "int32": "i32", "int64": "i64"}
 COUNT, CPU = 40, torch.device("cpu")
+CASES = [
+    (1, torch.float32, True),
+    (9, torch.float64, False),
+    (30, torch.bfloat16, True),
+    (64, torch.float32, False),
+    (128, torch.float16, False),
+    (768, torch.float16, True),
+]
 
 
-def launch_everything(width, dtype):
-    plain = launch.ones(COUNT, CPU)
-    rows, centers = launch.Rows(torch.zeros(COUNT, width, dtype=dtype), plain), torch.zeros(3, width).double()
-    row_codes, center_codes = codes.blank_codes(COUNT, width, CPU), codes.blank_codes(scoring.SLOTS, width, CPU)
-    labels, costs = torch.zeros(COUNT, dtype=torch.int32), torch.zeros(COUNT).double()
-    for runners_up in None, labels:
-        _, ceilings = scoring.best_two(row_codes, center_codes, 3, runners_up)
-    scoring.settle(rows, row_codes, center_codes, centers, labels[:3], torch.arange(5), ceilings, labels)
-    scoring.mark(row_codes, center_codes, 3, costs.float())
-    exact.measure(rows, centers, labels)
-    exact.gains(rows, centers, labels, costs, plain)
-    exact.lower(rows, centers, labels, 0, costs)
-    sums.Grouping(labels, 3).sums(rows, plain)
-
-
-def describe(kernel, arguments, options):
-    """The source that Triton would compile for a launch, with the same specialisations."""
-    signature, constants, attributes = {}, {}, {}
-    for place, (parameter, value) in enumerate(zip(kernel.params, arguments, strict=False)):
-        special = not parameter.do_not_specialize
-        if isinstance(value, torch.Tensor):
-            kind, aligned = "*" + POINTEES[str(value.dtype).removeprefix("torch.")], True
-        elif isinstance(value, float):
-            kind, aligned = "fp32", False
-        else:
-            kind, aligned = "constexpr" if special and value == 1 else "i32", special and value % 16 == 0
-        signature[parameter.name] = kind
-        if kind == "constexpr":
-            constants[parameter.name] = value
-        if aligned:
-            attributes[(place,)] = [["tt.divisibility", 16]]
-    for parameter in kernel.params[len(arguments) :]:
-        signature[parameter.name], constants[parameter.name] = "constexpr", options.pop(parameter.name)
-    return signature, constants, attributes, options
+def launch_everything(width, dtype, optional):
+    amounts, labels, numbers = torch.zeros(COUNT).double(), torch.zeros(COUNT).int(), torch.arange(COUNT)
+    weights, listed = (amounts, labels) if optional else (None, None)
+    rows, positions = Rows(torch.zeros(COUNT, width, dtype=dtype), weights, width), torch.zeros(3, width).double()
+    row_codes = codes.encode(rows, amounts, centers=False)
+    center_codes = codes.encode(Rows.plain(positions), amounts, centers=True, listed=listed)
+    kept, marks = bounds.Bounds.empty(COUNT, CPU), torch.zeros(COUNT, 1).int()
+    doubts, _ = bounds.loosen(kept, amounts.float(), 2.0, 1.0)
+    scoring.best_two(row_codes, listed, center_codes, 3, kept, doubts, runners_up=listed)
+    scoring.best_two(row_codes, labels, center_codes, 3, kept, doubts, movers=numbers)
+    scoring.mark(row_codes, listed, center_codes, 3, kept.upper, marks)
+    exact.settle(rows, labels, positions, labels, marks, labels, listed)
+    exact.measure(rows, positions, labels, listed)
+    sums.Grouping(labels, 3).sums(rows, weights)
+    centers.move(positions, listed, positions, amounts, weights, True, False)
+    lists = captures.Captures(numbers, amounts, numbers)
+    captures.gains(lists, amounts, weights)
+    captures.lower(lists, 0, amounts)
 
 
 def main(architecture):
-    launches = {}
+    target, compiled = GPUTarget("cuda", architecture, 32), {}
+    driver = {"get_current_device": lambda: 0, "get_current_stream": lambda _: 0, "get_current_target": lambda: target}
+    triton.runtime.driver.set_active(SimpleNamespace(**driver))
 
-    def record(kernel, grid):
+    def compile_only(kernel, grid):
         def run(*arguments, **options):
-            description = describe(kernel, arguments, options)
-            launches[kernel.__name__, repr(description)] = kernel, *description
+            binary = kernel.warmup(*arguments, grid=grid, **options)
+            assert binary.asm["cubin"], kernel
+            assert binary.metadata.shared <= SHARED_BYTES, (kernel, options, binary.metadata.shared)
+            assert ("mma" in binary.asm["ptx"]) == (kernel.fn.__module__ == scoring.__name__), (kernel, options)
+            compiled[binary.hash] = kernel.__name__
 
         return run
 
-    triton.JITFunction.__getitem__ = record
-    for dtype in torch.float16, torch.bfloat16, torch.float32, torch.float64:
-        for width in 1, 9, 64, 128, 768:
-            launch_everything(width, dtype)
-    for (name, description), (kernel, *source, options) in launches.items():
-        compiled = triton.compile(ASTSource(kernel, *source), GPUTarget("cuda", architecture, 32), options)
-        assert compiled.asm["cubin"], (name, description)
-        assert compiled.metadata.shared <= SHARED_BYTES, (name, description, compiled.metadata.shared)
-        assert ("mma" in compiled.asm["ptx"]) == (kernel.fn.__module__ == scoring.__name__), (name, description)
-    print(f"sm_{architecture}: compiled {len(launches)} configurations of {len(dict(list(launches)))} kernels")
+    triton.JITFunction.__getitem__ = compile_only
+    for case in CASES:
+        launch_everything(*case)
+    print(f"sm_{architecture}: compiled {len(compiled)} configurations of {len(set(compiled.values()))} kernels")
 
 
 if __name__ == "__main__":

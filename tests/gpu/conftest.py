@@ -51,14 +51,10 @@ def few_programs(device, monkeypatch):
     The tests of the kernels keep the real tiles.
     """
     from kmeanspp.datasets import partitioned
-    from kmeanspp.gpu_kernels import exact, scoring
+    from kmeanspp.gpu_kernels import codes, exact, scoring
 
     if INTERPRETED:
-        tile, start = scoring._tile, partitioned.Partitioned.__init__
-        monkeypatch.setitem(exact._TILE, "ROWS", 512)
-        monkeypatch.setattr(scoring, "_tile", lambda depth, rows, centers: tile(depth, 512, centers))
-        monkeypatch.setattr(
-            partitioned.Partitioned,
-            "__init__",
-            lambda self, source: start(self, source) or setattr(self, "loadable_rows", 48),
-        )
+        for module, name in (scoring, "_tile"), (exact, "tile_for"), (codes, "tile_for"):
+            tile = getattr(module, name)
+            monkeypatch.setattr(module, name, lambda *shape, tile=tile: {**tile(*shape), "ROWS": 512})
+        monkeypatch.setattr(partitioned, "_LEAST_LOADABLE_BYTES", 5000)

@@ -8,7 +8,8 @@ from large.contract import Contract, blobs, squares, uneven_weights
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kmeanspp import KMeans, MiniBatchKMeans, load
-from kmeanspp.blocks import gpu_rows
+from kmeanspp.blocks.gpu import potential
+from kmeanspp.blocks.gpu.rows import GpuRows
 
 pytestmark = pytest.mark.usefixtures("few_programs")
 
@@ -27,11 +28,22 @@ class TestStreamed:
     test_outputs = Contract.test_predict_transform_and_score
     test_cosine = Contract.test_cosine_with_rows_of_zeros
     test_refills = Contract.test_empty_clusters_are_refilled
+    test_mini_batches = Contract.test_mini_batches_are_those_of_the_array
     test_bad_values = Contract.test_a_bad_value_in_the_last_row_is_named
 
     @pytest.fixture
     def place(self):
         return lambda X: (X, {"device": "cuda", "memory_limit": "260kB"})
+
+    @pytest.mark.parametrize("init", ["k-means++", "k-means||"])
+    def test_starts(self, fit, init):
+        X, options = blobs(800), {"init": init, "max_iter": 1, "refine": False, "random_state": 0}
+        assert_allclose(fit(X, 3, **options).cluster_centers_, KMeans(3, **options).fit(X).cluster_centers_)
+
+    def test_refinement(self, fit):
+        X = blobs(750, count=3, spread=0.3)
+        model = fit(X, 3, init=[X[0], X[1], X[-1]], max_iter=1, refine=True)
+        assert model.inertia_ <= 1.01 * KMeans(3, random_state=0).fit(X).inertia_
 
 
 @pytest.mark.parametrize(
@@ -68,17 +80,32 @@ def test_a_file_and_small_integers(tmp_path):
 
 
 def test_a_stream_of_tensors(device):
-    ours, expected = MiniBatchKMeans(7, random_state=0, device="cuda"), MiniBatchKMeans(7, random_state=0)
-    for chunk in np.split(blobs(600), 3):
+    X = blobs(600)
+    ours, expected = (MiniBatchKMeans(7, init=X[::90], reassignment_ratio=0, device=name) for name in ("cuda", "cpu"))
+    for chunk in np.split(X, 3):
         ours.partial_fit(torch.tensor(chunk, device=device))
         expected.partial_fit(chunk)
     assert_allclose(ours.cluster_centers_.cpu(), expected.cluster_centers_)
     assert_array_equal(ours.labels_.cpu(), expected.labels_)
 
 
+def test_a_sorted_stream_finds_its_later_groups():
+    X, model = blobs(300, count=3), MiniBatchKMeans(3, random_state=0, device="cuda")
+    for chunk in np.split(X, 2):
+        model.partial_fit(chunk)
+    assert squares(X, model.cluster_centers_).min(axis=1).sum() < 1.05 * KMeans(3, random_state=0).fit(X).inertia_
+
+
+def test_k_is_chosen_and_a_callable_sees_the_rows(device):
+    X = torch.tensor(blobs(300, count=3), device=device)
+    assert KMeans("auto", refine=False, random_state=0, device="cuda").fit(X).n_clusters_ == 3
+    model = KMeans(3, init=lambda rows, k, random_state: rows[::149], n_init=1, device="cuda").fit(X)
+    assert model.inertia_ == pytest.approx(KMeans(3, random_state=0).fit(X.cpu().numpy()).inertia_)
+
+
 def test_seeding_screens_many_steps_in_a_pass(monkeypatch):
-    X, passes, mark = blobs(300, spread=3), [], gpu_rows.mark
-    monkeypatch.setattr(gpu_rows, "mark", lambda *arguments: passes.append(1) or mark(*arguments))
+    X, passes, mark = blobs(300, spread=3), [], potential.mark
+    monkeypatch.setattr(potential, "mark", lambda *arguments: passes.append(1) or mark(*arguments))
     options = {"max_iter": 1, "refine": False, "random_state": 0}
     model = KMeans(50, device="cuda", **options).fit(X)
     assert_allclose(model.cluster_centers_, KMeans(50, **options).fit(X).cluster_centers_)
@@ -86,8 +113,8 @@ def test_seeding_screens_many_steps_in_a_pass(monkeypatch):
 
 
 def test_reruns_agree_and_free_the_device_at_once(monkeypatch):
-    X, held, init = blobs(600, dtype=np.float32), weakref.WeakSet(), gpu_rows.GpuRows.__init__
-    monkeypatch.setattr(gpu_rows.GpuRows, "__init__", lambda self, *given: held.add(self) or init(self, *given))
+    X, held, init = blobs(600, dtype=np.float32), weakref.WeakSet(), GpuRows.__init__
+    monkeypatch.setattr(GpuRows, "__init__", lambda self, *given: held.add(self) or init(self, *given))
     gc.disable()
     try:
         first, second = (KMeans(4, max_iter=3, random_state=0, device="cuda").fit(X) for _ in range(2))

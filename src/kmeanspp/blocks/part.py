@@ -10,27 +10,14 @@ from kmeanspp.blocks.coverage import Candidates
 from kmeanspp.blocks.dense import DenseStorage
 from kmeanspp.blocks.vectors import VectorBlock
 
-GROUP = 32  # Proposals whose gains are measured together.
 _SLAB = 8192
 
 
 class Seeds(Candidates):
-    """The seeds so far, one a round, and the rows proposed as the next ones."""
-
-    def __init__(self, first: Floats) -> None:
-        super().__init__(first)
-        self.proposals, self.edition = first, 0
-        self.origins = [(-1, 0)]  # For each seed, the edition of the proposals that it came from, and its place there.
+    """The seeds so far, one a round."""
 
     def __len__(self) -> int:
         return len(self.rounds)
-
-    def propose(self, rows: Floats) -> None:
-        self.proposals, self.edition = rows, self.edition + 1
-
-    def accept(self, proposal: int) -> None:
-        self.rounds.append(self.proposals[proposal : proposal + 1].copy())
-        self.origins.append((self.edition, proposal))
 
 
 @dataclass(frozen=True)
@@ -52,7 +39,7 @@ class _PlacedStorage(DenseStorage):
         super().__init__(X, spherical, threads)
 
 
-class PartBlock(VectorBlock):
+class VectorPart(VectorBlock):
     @classmethod
     def placed(cls, X: Array, zeros: Any, *, spherical: bool, threads: int) -> Self:
         """Dense rows whose private memory comes from `zeros`."""
@@ -63,19 +50,15 @@ class PartBlock(VectorBlock):
         return super().cover(candidates)
 
     def seeding_mass(self, seeds: Seeds | None) -> float:
-        """The weighted sum of the rows' costs, which are 1 before there is a seed."""
         return self.total_weight if seeds is None else self.weighted_sum(self._covered(seeds).costs)
 
     def locate(self, seeds: Seeds | None, targets: Floats) -> tuple[Indices, Floats]:
-        """The rows at which the running sum of weight times cost passes each target, and their costs."""
         costs = np.ones(self.n_rows) if seeds is None else self._covered(seeds).costs
         rows, _ = invert(costs * self.weights if self.weights.size else costs, targets)
         return rows, costs[rows]
 
-    def gains(self, seeds: Seeds, group: int) -> Floats:
-        """By how much each proposal of a group would lower the weighted sum of costs."""
-        costs, proposals = self._covered(seeds).costs, seeds.proposals[group * GROUP : (group + 1) * GROUP]
-        gains = np.zeros(len(proposals))
+    def gains(self, seeds: Seeds, proposals: Floats) -> Floats:
+        costs, gains = self._covered(seeds).costs, np.zeros(len(proposals))
         for first in range(0, self.n_rows, _SLAB):
             rows = np.arange(first, min(first + _SLAB, self.n_rows))
             distances = self.subset(rows).distances(proposals, np.dtype(np.float64))

@@ -76,6 +76,7 @@ class Dataset(Protocol):
 class Block(Dataset, Protocol):
     """Rows that are all in memory, or all on a GPU. Their labels stay there: algorithms only slice and pass them."""
 
+    first_row: int  # This block's place in a data set of several.
     row_entries: float  # Stored values in a row, on average.
 
     def weights_of(self, chosen: Indices) -> Floats: ...

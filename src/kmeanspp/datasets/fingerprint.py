@@ -4,8 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from kmeanspp.arrays import Array, Floats
-from kmeanspp.blocks.vectors import VectorBlock
-from kmeanspp.datasets.dataset import Dataset
+from kmeanspp.datasets.dataset import Block, Dataset, is_block
 from kmeanspp.datasets.partitioned import Partitioned
 
 _VALUES_AT_ONCE = 1 << 17
@@ -16,11 +15,11 @@ def fingerprint(data: Dataset) -> int:
     """Takes one pass."""
     if isinstance(data, Partitioned):
         return data.fold(_sum_of_hashes) % 2**64
-    assert isinstance(data, VectorBlock)
+    assert is_block(data)
     return _sum_of_hashes(data) % 2**64
 
 
-def _sum_of_hashes(block: VectorBlock) -> int:
+def _sum_of_hashes(block: Block) -> int:
     columns = _mixed(np.arange(1, block.n_features + 1, dtype=np.uint64)) | np.uint64(1)
     total, first, at_once = 0, 0, 16
     while first < block.n_rows:

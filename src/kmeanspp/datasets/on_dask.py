@@ -13,7 +13,7 @@ from dask.base import get_scheduler
 from scipy import sparse
 
 from kmeanspp.arrays import Floats
-from kmeanspp.blocks.part import PartBlock
+from kmeanspp.blocks.part import VectorPart
 from kmeanspp.datasets.selection import READABLE_DTYPES, weight_unit
 from kmeanspp.datasets.source import Part, Result, Source, center_dtype
 
@@ -38,7 +38,7 @@ class OnDask(Source):
         self._on_cluster = hasattr(getattr(get_scheduler(), "__self__", None), "scheduler_info")
         # Dask runs tasks side by side itself, so threads within one are for when tasks are too few.
         inner = 1 if self._on_cluster else max(threads // self.n_parts, 1)
-        self._make_block = partial(PartBlock.of, spherical=spherical, threads=inner)
+        self._make_block = partial(VectorPart.of, spherical=spherical, threads=inner)
         self._weights: Any = None
         self._parts: list[Any] = []
         self._persisted = False
@@ -109,7 +109,7 @@ def _numbers_of(frame: Any) -> Any:
     return frame.astype(np.float32 if single else np.float64).to_dask_array()
 
 
-def _part(rows: Any, weights: Floats | None, make_block: Callable[[Any], PartBlock]) -> Part:
+def _part(rows: Any, weights: Floats | None, make_block: Callable[[Any], VectorPart]) -> Part:
     rows = sparse.csr_array(rows) if sparse.issparse(rows) else np.ascontiguousarray(np.ma.filled(rows, np.nan))
     return Part(rows, None if weights is None else np.ascontiguousarray(weights), make_block)
 
@@ -123,5 +123,5 @@ def _merge(*results: Any) -> Any:
     return reduce(operator.add, results)
 
 
-def _map_chunk(rows: Any, task: bytes, make_block: Callable[[Any], PartBlock], empty: Any) -> Any:
+def _map_chunk(rows: Any, task: bytes, make_block: Callable[[Any], VectorPart], empty: Any) -> Any:
     return _run(task, _part(rows, None, make_block)) if rows.shape[0] else empty

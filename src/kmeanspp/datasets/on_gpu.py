@@ -1,26 +1,22 @@
 """A matrix or a tensor that is worked on by a GPU: held there if it fits, and otherwise streamed through."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kmeanspp.arrays import NO_FLOATS, NO_INDICES, NO_LABELS, Array, Floats, Indices, Labels
-from kmeanspp.blocks.assignment import Assignment
-from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.dense import DenseStorage
-from kmeanspp.blocks.gpu import GpuBlock
-from kmeanspp.blocks.gpu_rows import GpuRows, to_device, to_host
-from kmeanspp.blocks.vectors import VectorBlock
-from kmeanspp.datasets.partitioned import Partitioned
+from kmeanspp.arrays import NO_FLOATS, Array, Floats, Indices
+from kmeanspp.blocks.gpu.block import GpuBlock
+from kmeanspp.blocks.gpu.centers import GpuCenters
+from kmeanspp.blocks.gpu.rows import GpuRows, to_device, to_host
+from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.datasets.source import Part, center_dtype
 from kmeanspp.datasets.streamed import Streamed
 from kmeanspp.gpu_kernels.codes import code_width
 
-_STATE_BYTES = 112  # For each row at the peak: labels and their sorting, costs, weights, and the marks of seeding.
+_STATE_BYTES = 160  # For each row at the peak: labels and their sorting, costs, weights, and the lists of seeding.
 
 
 class OnGpu(Streamed):
@@ -46,9 +42,9 @@ class OnGpu(Streamed):
 
     def _new_part(self, index: int, rows: Any, weights: Floats | None) -> Part:
         # The closure must not hold this source, or the device's memory would wait for a garbage collection.
-        place, threads = (self.device, self.spherical), self.threads
+        place, rest = (self.device, self.spherical), (NO_FLOATS, self.dtype, self.threads)
         kind = _TensorPart if self._tensors else Part
-        return kind(rows, weights, lambda rows: GpuBlock(GpuRows.of(rows, *place), NO_FLOATS, threads))
+        return kind(rows, weights, lambda rows: GpuBlock(GpuRows.of(rows, *place), *rest))
 
     def map(self, task: Callable[[Part], Any], shape: tuple[int, ...], dtype: Any) -> Any:
         if self._tensors and self.n_parts == 1:
@@ -60,68 +56,22 @@ class OnGpu(Streamed):
             return torch.empty(shape, dtype=getattr(torch, np.dtype(dtype).name), device=self.X.device)
         return super()._new_output(shape, dtype)
 
-    def block_of(self, rows: Any, weights: Floats) -> VectorBlock:
-        return MirroredBlock.on(self.device, rows, weights=weights, spherical=self.spherical, threads=self.threads)
+    def as_one_block(self) -> Dataset | None:
+        return self._kept[0].block if self.n_parts == 1 else None
 
-    def present(self, centers: Array) -> Any:
-        return to_device(centers, self.X.device) if self._tensors else centers
+    def block_of(self, rows: Any, weights: Floats) -> GpuBlock:
+        return GpuBlock(GpuRows.of(rows, self.device, self.spherical), weights, self.dtype, self.threads)
+
+    def centers_at(self, positions: Array, single: bool) -> GpuCenters:
+        return GpuCenters(positions, self.device, single=single, spherical=self.spherical)
+
+    def present(self, centers: Any) -> Any:
+        if self._tensors:
+            return to_device(centers, self.X.device)
+        return to_host(centers) if isinstance(centers, Tensor) else centers
 
 
 class _TensorPart(Part):
     def _copies(self, rows: Indices) -> Array:
         copies = self.rows.detach()[to_device(rows, self.rows.device)]
         return to_host(copies.float() if copies.is_floating_point() and copies.itemsize < 4 else copies)
-
-
-class _MirroredStorage(DenseStorage):
-    def __init__(self, X: Array, spherical: bool, threads: int, device: torch.device) -> None:
-        super().__init__(X, spherical, threads)
-        self.X, self.device = X, device
-
-    @cached_property
-    def mirror(self) -> GpuRows:
-        return GpuRows.of(self.X, self.device, self.spherical)
-
-
-class MirroredBlock(VectorBlock):
-    """A sample or a summary. Algorithms split and sum its rows on the host, but the GPU scores them."""
-
-    storage: _MirroredStorage
-
-    @classmethod
-    def on(cls, device: torch.device, X: Array, *, weights: Floats = NO_FLOATS, spherical: bool, threads: int) -> Self:
-        return cls(_MirroredStorage(X, spherical, threads, device), NO_INDICES, weights, threads)
-
-    @cached_property
-    def _mirror(self) -> GpuRows:
-        return self.storage.mirror.subset(self.rows.subset) if self.rows.subset.size else self.storage.mirror
-
-    def block_of(self, rows: Any, weights: Floats) -> Self:
-        return self.on(self.storage.device, rows, weights=weights, spherical=self.spherical, threads=self.threads)
-
-    def potential(self) -> Any:
-        rows = self.storage.X[self.rows.subset] if self.rows.subset.size else self.storage.X
-        source = OnGpu(rows, self.storage.device, 1 << 62, self.spherical, self.threads, 0)
-        source.weigh(self.weights if self.weights.size else None, lambda weights, _: weights)
-        return Partitioned(source).potential()
-
-    def _assigned(self, centers: Centers, pruned: bool = False) -> Assignment:
-        if self.assignment is None or self.assignment.identity != centers.identity:
-            self.forget()
-            self.assignment = _MirroredAssignment(self, centers)
-        self.assignment.update(centers)
-        return self.assignment
-
-    def nearest_two(self, centers: Centers) -> tuple[Labels, Labels]:
-        runners_up = torch.empty(self.n_rows, dtype=torch.int32, device=self.storage.device)
-        return to_host(self._mirror.nearest(centers, runners_up=runners_up)), to_host(runners_up)
-
-
-class _MirroredAssignment(Assignment):
-    def __init__(self, block: MirroredBlock, centers: Centers) -> None:
-        super().__init__(block.view, centers, pruned=True)
-        self._mirror = block._mirror
-
-    def _relabel(self, centers: Centers, runners_up: Labels = NO_LABELS) -> int:
-        self.labels[:] = to_host(self._mirror.nearest(centers))
-        return len(self.labels)

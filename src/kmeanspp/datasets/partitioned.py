@@ -11,11 +11,11 @@ import numpy as np
 from kmeanspp.arrays import Array, Floats, Indices, generator_from, seed_from
 from kmeanspp.blocks.centers import Centers, Farthest, Sample, Totals
 from kmeanspp.blocks.coverage import Candidates
-from kmeanspp.blocks.part import PartBlock, Picked
+from kmeanspp.blocks.part import Picked
 from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.datasets.dataset import Block
 from kmeanspp.datasets.potential import PartitionedPotential
-from kmeanspp.datasets.source import Part, Source
+from kmeanspp.datasets.source import Part, PartBlock, Source
 
 Result = TypeVar("Result")
 

@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kmeanspp.arrays import Floats, Indices
-from kmeanspp.blocks.part import GROUP, PartBlock, Seeds, invert
+from kmeanspp.blocks.part import Seeds, invert
 from kmeanspp.blocks.potential import Potential
-from kmeanspp.datasets.source import Part
+from kmeanspp.datasets.source import Part, PartBlock
 
 if TYPE_CHECKING:
     from kmeanspp.datasets.partitioned import Partitioned
+
+_GROUP = 32  # Proposals whose gains are measured together.
 
 
 class PartitionedPotential(Potential):
     """Keeps copies of the rows in play and follows their costs itself, so a step asks the blocks only for gains."""
 
-    capacity = 8 * GROUP
+    capacity = 8 * _GROUP
 
     def __init__(self, data: "Partitioned") -> None:
         self._data = data
@@ -53,21 +55,20 @@ class PartitionedPotential(Potential):
         self._seeds = Seeds(self._vectors[[self._places[row]]])
 
     def screen(self, proposals: Indices) -> Floats:
-        assert self._seeds is not None
-        self._seeds.propose(self._vectors[self._places_of(proposals)])
-        self._gains = {}
+        self._proposals, self._gains = self._vectors[self._places_of(proposals)], {}
         return np.full(len(proposals), np.inf)
 
     def gain(self, proposal: int) -> float:
-        group, place = divmod(proposal, GROUP)
+        group, place = divmod(proposal, _GROUP)
         if group not in self._gains:
-            self._gains[group] = self._data.fold(methodcaller("gains", self._seeds, group))
+            proposals = self._proposals[group * _GROUP : (group + 1) * _GROUP]
+            self._gains[group] = self._data.fold(methodcaller("gains", self._seeds, proposals))
         return float(self._gains[group][place])
 
     def accept(self, proposal: int) -> None:
         assert self._seeds is not None
-        self._seeds.accept(proposal)
-        gaps = self._vectors - self._seeds.proposals[proposal]
+        self._seeds.rounds.append(self._proposals[[proposal]])
+        gaps = self._vectors - self._proposals[proposal]
         self._costs, self._gains = np.minimum(self._costs, np.einsum("ij,ij->i", gaps, gaps)), {}
 
     def _places_of(self, rows: Indices) -> Indices:

@@ -1,16 +1,36 @@
 """Which of the caller's rows can move a centre."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
 from kmeanspp.arrays import NO_FLOATS, Array, Floats, Indices, Labels
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.screening import gauge_for
-from kmeanspp.blocks.vectors import VectorBlock
 
-Block = TypeVar("Block", bound=VectorBlock)
+
+class Selectable(Protocol):
+    n_rows: int
+
+    def blank_rows(self) -> Indices:
+        """The rows of zeros in a spherical block. They have no direction, so they must not reach an algorithm."""
+
+    def subset(self, chosen: Indices, weights: Floats) -> Self: ...
+
+    def weighted(self, weights: Floats) -> Self: ...
+
+    def labels(self, centers: Centers) -> Labels:
+        """The rank of each row's nearest centre."""
+
+    def predict(self, positions: Array) -> Labels:
+        """The index of each row's nearest among fitted centres."""
+
+    def forget(self) -> None:
+        """Free the labels and bounds."""
+
+
+Block = TypeVar("Block", bound=Selectable)
 
 # Kernels read these types in place. Anything else becomes the first.
 READABLE_DTYPES = [np.dtype(name) for name in ("f8", "f4", "f2", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "?")]

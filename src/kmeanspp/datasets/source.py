@@ -4,19 +4,41 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, reduce
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from kmeanspp.arrays import NO_FLOATS, Array, Floats, Indices
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.blocks.part import PartBlock, Picked
+from kmeanspp.blocks.part import Picked, Seeds
 from kmeanspp.blocks.vectors import VectorBlock
-from kmeanspp.datasets.dataset import Block
-from kmeanspp.datasets.selection import Selection, select
+from kmeanspp.datasets.dataset import Block, Dataset
+from kmeanspp.datasets.selection import Selectable, Selection, select
 
 Result = TypeVar("Result")
+
+
+class PartBlock(Block, Selectable, Protocol):
+    """A block that is one part of a data set, and so must also answer for centres that are not among its own rows."""
+
+    weights: Floats
+
+    def largest(self) -> float:
+        """The largest magnitude. Finding it refuses values that have no distances."""
+
+    def uniforms(self, seed: int, start: int, stop: int) -> Floats: ...
+
+    def distances(self, positions: Array, dtype: np.dtype[np.floating]) -> Array: ...
+
+    def seeding_mass(self, seeds: Seeds | None) -> float:
+        """The weighted sum of the rows' costs, which are 1 before there is a seed."""
+
+    def locate(self, seeds: Seeds | None, targets: Floats) -> tuple[Indices, Floats]:
+        """The rows at which the running sum of weight times cost passes each target, and their costs."""
+
+    def gains(self, seeds: Seeds, proposals: Floats) -> Floats:
+        """By how much each proposal would lower the weighted sum of costs."""
 
 
 class Part:
@@ -82,6 +104,10 @@ class Source(ABC):
     @abstractmethod
     def map(self, task: Callable[[Part], Any], shape: tuple[int, ...], dtype: Any) -> Any:
         """An array with an entry of `shape` for each row, of the kind that the caller's input was."""
+
+    def as_one_block(self) -> Dataset | None:
+        """After the first pass, the only block, if algorithms can work on that directly."""
+        return None
 
     def measured(self, lengths: list[int]) -> None:  # noqa: B027
         """Learn the parts' lengths, from the first pass."""

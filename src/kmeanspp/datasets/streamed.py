@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kmeanspp.arrays import Array, Floats, round_up
-from kmeanspp.blocks.part import PartBlock
+from kmeanspp.blocks.part import VectorPart
 from kmeanspp.datasets.scratch import Allowance, free_space, release, temporary_array
 from kmeanspp.datasets.selection import weight_unit
 from kmeanspp.datasets.source import Part, Result, Source, center_dtype
@@ -110,9 +110,9 @@ class OnDisk(Streamed):
     def _new_part(self, index: int, rows: Any, weights: Floats | None) -> Part:
         options: dict[str, Any] = {"spherical": self.spherical, "threads": -(-self.threads // self._lanes)}
         if index >= self.n_kept:
-            return Part(rows, weights, partial(PartBlock.of, **options))
+            return Part(rows, weights, partial(VectorPart.of, **options))
         allowance = Allowance(self.memory_limit // 2 // self.n_kept, np.asarray(self._slabs[index]))
-        return Part(rows, weights, partial(PartBlock.placed, zeros=allowance.zeros, **options))
+        return Part(rows, weights, partial(VectorPart.placed, zeros=allowance.zeros, **options))
 
     def expect_centers(self, count: int) -> None:
         # A block also keeps the centres, packed, and their sums.

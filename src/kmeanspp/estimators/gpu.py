@@ -1,7 +1,6 @@
 """Find the GPU, and check that the input suits it. Nothing here ever falls back on the CPU."""
 
 import re
-from functools import partial
 from typing import Any
 
 from scipy import sparse
@@ -24,21 +23,6 @@ def gpu_source(X: Any, name: str | None, spherical: bool, threads: int, room: in
     elif X.ndim != 2 or not X.numel() or X.is_complex():
         raise ValueError(f"Expected a 2D tensor of real numbers, got one of shape {tuple(X.shape)} and type {X.dtype}.")
     return OnGpu(X, device, room or _free_bytes(device), spherical, threads, limit)
-
-
-def chunk_maker(X: Any, name: str | None) -> Any:
-    """What makes a block of a chunk of a stream, in the manner of `VectorBlock.of`."""
-    check_suitable(X)
-    device = find_device(name, X)
-    from kmeanspp.datasets.on_gpu import MirroredBlock
-
-    return partial(MirroredBlock.on, device)
-
-
-def like(tensor: Any, values: Any) -> Any:
-    import torch
-
-    return torch.tensor(values, device=tensor.device)
 
 
 def check_suitable(X: Any) -> None:

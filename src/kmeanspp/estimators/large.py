@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from kmeanspp.arrays import Array, Indices, Labels
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.storage import LARGEST_VALUE
+from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.datasets.partitioned import Partitioned
 from kmeanspp.datasets.scratch import mapped_file
 from kmeanspp.datasets.selection import READABLE_DTYPES
@@ -78,13 +79,14 @@ class LargeTraining(Units):
     def __init__(self, source: Source, sample_weight: Any, to_fit: bool = True) -> None:
         self.source, self.X = source, source.X
         self.weight_unit = source.weigh(sample_weight, partial(check_weights, allow_all_zero=not to_fit))
-        self.data: Partitioned = Partitioned(source)
-        self.blank_weight, self.n_rows, self.is_empty = self.data.blank_weight, self.data.n_given, not self.data.n_rows
+        parts = self._parts = Partitioned(source)
+        self.data: Dataset = source.as_one_block() or parts
+        self.blank_weight, self.n_rows, self.is_empty = parts.blank_weight, parts.n_given, not parts.n_rows
         if not self.n_rows:
             raise ValueError("X has no rows.")
         if to_fit and self.is_empty:
             raise ValueError(NO_DIRECTION)
-        if to_fit and 0 < self.data.largest < 1 / LARGEST_VALUE and not source.spherical:
+        if to_fit and 0 < parts.largest < 1 / LARGEST_VALUE and not source.spherical:
             raise ValueError("Input X holds only values so small that their squares vanish. Scale the data up.")
 
     @property
@@ -92,7 +94,7 @@ class LargeTraining(Units):
         return self.source.passes_are_costly
 
     def rows(self, chosen: Indices) -> Any:
-        return self.data.pick(chosen).rows
+        return self._parts.pick(chosen).rows
 
     def labels(self, centers: Centers, stored: Array) -> Labels:
         labels: Labels = self.source.map(partial(_labels, centers, stored), (), np.int32)

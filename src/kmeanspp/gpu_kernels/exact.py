@@ -1,142 +1,93 @@
 """Distances by subtraction in float64, which define every result."""
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from kmeanspp.gpu_kernels.launch import Rows, launch
-
-WORD = 32  # Proposals whose marks share an int32.
-_TILE = {"ROWS": 64, "COLUMNS": 16}
+from kmeanspp.gpu_kernels.launch import Rows, load_rows, over_rows, own_rows, tile_for
+from kmeanspp.gpu_kernels.scoring import WORD
 
 
 @triton.jit
-def widened(values: tl.tensor) -> tl.tensor:
-    if values.dtype != tl.float64:
-        values = values.to(tl.float32)  # bfloat16 has no direct conversion.
-    return values.to(tl.float64)
-
-
-@triton.jit
-def squared_distances(
-    values: tl.tensor,
-    factors: tl.tensor,
-    factor_step: int,
-    width: int,
-    rows: tl.tensor,
-    centers: tl.tensor,
-    chosen: tl.tensor,
-    active: tl.tensor,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
+def _squared_distances(
+    rows: Rows, sources: tl.tensor, centers: Rows, chosen: tl.tensor, live: tl.tensor, COLUMNS: tl.constexpr
 ) -> tl.tensor:
-    """From each active row to its chosen centre."""
-    scales = tl.load(factors + rows * factor_step, active, 0.0)
-    squares = tl.zeros((ROWS, COLUMNS), tl.float64)
-    for start in range(0, width, COLUMNS):
-        columns = start + tl.arange(0, COLUMNS)[None, :]
-        inside = active[:, None] & (columns < width)
-        ours = widened(tl.load(values + rows[:, None] * width + columns, inside, 0.0)) * scales[:, None]
-        gaps = ours - tl.load(centers + chosen.to(tl.int64)[:, None] * width + columns, inside, 0.0)
+    """From each live row to its chosen centre."""
+    squares = tl.zeros((sources.shape[0], COLUMNS), tl.float64)
+    for start in range(0, rows.width, COLUMNS):
+        columns = start + tl.arange(0, COLUMNS)
+        gaps = load_rows(rows, sources, columns, live) - load_rows(centers, chosen, columns, live)
         squares += gaps * gaps
     return tl.sum(squares, 1)
 
 
-@triton.jit(do_not_specialize=["factor_step", "n_rows"])
+@triton.jit(do_not_specialize=["count"])
 def _measure(
-    values: tl.tensor,
-    factors: tl.tensor,
-    factor_step: int,
-    n_rows: int,
-    width: int,
-    centers: tl.tensor,
+    rows: Rows,
+    listed: tl.tensor,
+    count: int,
+    centers: Rows,
     labels: tl.tensor,
     squares: tl.tensor,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    real = rows < n_rows
-    chosen = tl.load(labels + rows, real, 0)
-    found = squared_distances(values, factors, factor_step, width, rows, centers, chosen, real, ROWS, COLUMNS)
-    tl.store(squares + rows, found, real)
+    places, sources, real = own_rows(listed, count, ROWS)
+    found = _squared_distances(rows, sources, centers, tl.load(labels + places, real, 0), real, COLUMNS)
+    tl.store(squares + places, found, real)
 
 
-def measure(rows: Rows, centers: Tensor, labels: Tensor) -> Tensor:
-    """Each row's squared distance to the centre that its label names."""
-    squares = centers.new_empty(len(labels))
-    launch(_measure, _grid(rows), *rows.arguments(), centers, labels, squares, **_TILE)
+def measure(rows: Rows, centers: Tensor, labels: Tensor, listed: Tensor | None = None) -> Tensor:
+    """For each of the listed rows, or all, its squared distance to the centre that its label names."""
+    count, squares = len(labels), centers.new_empty(len(labels))
+    arguments = rows, listed, count, Rows.plain(centers), labels, squares
+    over_rows(_measure, centers.device, count, *arguments, **tile_for(rows.width))
     return squares
 
 
-@triton.jit(do_not_specialize=["factor_step", "n_rows", "weight_step"])
-def _add_gains(
-    values: tl.tensor,
-    factors: tl.tensor,
-    factor_step: int,
-    n_rows: int,
-    width: int,
-    proposals: tl.tensor,
+@triton.jit(do_not_specialize=["count", "n_words"])
+def _settle(
+    rows: Rows,
+    listed: tl.tensor,
+    count: int,
+    centers: Rows,
+    ranks: tl.tensor,
     marks: tl.tensor,
-    costs: tl.tensor,
-    weights: tl.tensor,
-    weight_step: int,
-    gains: tl.tensor,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    BITS: tl.constexpr,
-) -> None:
-    tile, bits = tl.program_id(0).to(tl.int64), tl.arange(0, BITS)
-    rows = tile * ROWS + tl.arange(0, ROWS)
-    pending = (tl.load(marks + rows, rows < n_rows, 0)[:, None] >> bits[None, :]) & 1
-    savings = tl.zeros((ROWS, BITS), tl.float64)
-    for _ in range(tl.max(tl.sum(pending, 1))):  # Each turn takes one marked proposal of each row.
-        chosen = tl.min(tl.where(pending != 0, bits[None, :], BITS), 1)
-        active = chosen < BITS
-        found = squared_distances(values, factors, factor_step, width, rows, proposals, chosen, active, ROWS, COLUMNS)
-        saved = tl.load(costs + rows, active, 0.0) - found
-        saved = tl.where(saved > 0, saved * tl.load(weights + rows * weight_step, active, 0.0), 0.0)
-        taken = bits[None, :] == chosen[:, None]
-        savings, pending = tl.where(taken, saved[:, None], savings), tl.where(taken, 0, pending)
-    tl.store(gains + tile * BITS + bits, tl.sum(savings, 0))
-
-
-def gains(rows: Rows, proposals: Tensor, marks: Tensor, costs: Tensor, weights: Tensor) -> Tensor:
-    """What each of up to `WORD` proposals would save, on the rows whose `marks` have its bit."""
-    grid = _grid(rows)
-    by_tile = costs.new_empty((*grid, WORD))
-    state = proposals, marks, costs, weights, weights.stride(0), by_tile
-    launch(_add_gains, grid, *rows.arguments(), *state, **_TILE, BITS=WORD)
-    return torch.sum(by_tile, 0)[: len(proposals)]
-
-
-@triton.jit(do_not_specialize=["factor_step", "n_rows", "bit"])
-def _lower(
-    values: tl.tensor,
-    factors: tl.tensor,
-    factor_step: int,
-    n_rows: int,
-    width: int,
-    proposals: tl.tensor,
-    marks: tl.tensor,
-    bit: int,
-    costs: tl.tensor,
+    n_words: int,
+    labels: tl.tensor,
+    runners_up: tl.tensor,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    marked = (tl.load(marks + rows, rows < n_rows, 0) >> bit) & 1
-    if tl.max(marked) > 0:
-        active, chosen = marked != 0, marked * bit
-        found = squared_distances(values, factors, factor_step, width, rows, proposals, chosen, active, ROWS, COLUMNS)
-        tl.store(costs + rows, tl.minimum(tl.load(costs + rows, active, 0.0), found), active)
+    places, sources, real = own_rows(listed, count, ROWS)
+    least, next_least = tl.full((ROWS,), float("inf"), tl.float64), tl.full((ROWS,), float("inf"), tl.float64)
+    label, rank, runner_up = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.int32)
+    lanes = tl.arange(0, COLUMNS)[None, :]
+    for first in range(0, n_words, COLUMNS):
+        inside = real[:, None] & (first + lanes < n_words)
+        words = tl.load(marks + places[:, None] * n_words + first + lanes, inside, 0)
+        lane = tl.min(tl.where(words != 0, lanes, COLUMNS), 1)
+        while tl.min(lane) < COLUMNS:  # Each turn takes one contender of each row.
+            taken, live = tl.where(lanes == lane[:, None], words & -words, 0), lane < COLUMNS
+            bit = (tl.sum(taken, 1).to(tl.float32).to(tl.int32, bitcast=True) >> 23 & 255) - 127
+            chosen = (first + lane) * WORD + bit
+            found = _squared_distances(rows, sources, centers, chosen, live, COLUMNS)
+            its_rank = tl.load(ranks + chosen, live, 0)
+            wins = live & ((found < least) | ((found == least) & (its_rank < rank)))
+            runner_up = tl.where(wins, label, tl.where(live & (found < next_least), chosen, runner_up))
+            next_least = tl.where(live, tl.minimum(next_least, tl.maximum(least, found)), next_least)
+            least, label = tl.where(wins, found, least), tl.where(wins, chosen, label)
+            rank = tl.where(wins, its_rank, rank)
+            words ^= taken
+            lane = tl.min(tl.where(words != 0, lanes, COLUMNS), 1)
+    tl.store(labels + sources, label, real)
+    if runners_up is not None:
+        tl.store(runners_up + sources, runner_up, real & (next_least < float("inf")))
 
 
-def lower(rows: Rows, proposals: Tensor, marks: Tensor, bit: int, costs: Tensor) -> None:
-    """Lower the costs as one of the proposals becomes a seed."""
-    launch(_lower, _grid(rows), *rows.arguments(), proposals, marks, bit, costs, **_TILE)
-
-
-def _grid(rows: Rows) -> tuple[int]:
-    return (triton.cdiv(len(rows.values), _TILE["ROWS"]),)
+def settle(
+    rows: Rows, listed: Tensor, centers: Tensor, ranks: Tensor, marks: Tensor, labels: Tensor, runners_up: Tensor | None
+) -> None:
+    """Give each listed row the nearest of the centres that its marks name. Ties go by rank."""
+    arguments = rows, listed, len(listed), Rows.plain(centers), ranks, marks, marks.shape[1], labels, runners_up
+    over_rows(_settle, centers.device, len(listed), *arguments, **tile_for(max(rows.width, 2)))

@@ -1,71 +1,112 @@
-"""Sums by label with no atomic additions: sort on the label, then add up segments. Reruns agree bit for bit."""
+"""Sums by label with no atomic additions: sort on the label, then add up segments. Reruns agree bit for bit.
+
+The sorted rows are also cut at each multiple of `_PIECE`, so that many programs share a large cluster. The piece where
+cluster c meets the j-th such stretch has the number c + j.
+"""
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from kmeanspp.gpu_kernels.exact import widened
-from kmeanspp.gpu_kernels.launch import Rows, launch, ones
+from kmeanspp.gpu_kernels.launch import Rows, launch, load_rows, tile_for
 
-_PIECE = 1024  # The most rows that one program adds, so that a large cluster is shared among many.
+_PIECE = tl.constexpr(512)
 
 
-@triton.jit(do_not_specialize=["factor_step", "n_rows", "weight_step"])
-def _sum_segments(
-    values: tl.tensor,
-    factors: tl.tensor,
-    factor_step: int,
-    n_rows: int,
-    width: int,
+@triton.jit
+def _add_up(
+    rows: Rows,
     weights: tl.tensor,
-    weight_step: int,
     order: tl.tensor,
-    starts: tl.tensor,
-    sums: tl.tensor,
+    start: tl.tensor,
+    stop: tl.tensor,
+    out: Rows,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    segment, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    start, stop = tl.load(starts + segment), tl.load(starts + segment + 1)
-    total = tl.zeros((ROWS, COLUMNS), tl.float64)
+    """Write this program's columns of a weighted sum over a span of `order`. Each column also gets the total weight."""
+    number, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    total, weight = tl.zeros((ROWS, COLUMNS), tl.float64), tl.zeros((ROWS,), tl.float64)
     for first in range(start, stop, ROWS):
-        places = first + tl.arange(0, ROWS)
-        real = places < stop
-        rows = tl.load(order + places, real, 0)
-        inside = real[:, None] & (columns < width)[None, :]
-        terms = widened(tl.load(values + rows[:, None] * width + columns[None, :], inside, 0.0))
-        terms *= tl.load(factors + rows * factor_step, real, 0.0)[:, None]
-        total += terms * tl.load(weights + rows * weight_step, real, 0.0)[:, None]
-    tl.store(sums + segment * width + columns, tl.sum(total, 0), columns < width)
+        sources = first + tl.arange(0, ROWS)
+        real = sources < stop
+        if order is not None:
+            sources = tl.load(order + sources, real, 0)
+        terms = load_rows(rows, sources, columns, real)
+        shares = real.to(tl.float64) if weights is None else tl.load(weights + sources, real, 0.0)
+        total, weight = (
+            total + (terms if order is None or weights is None else terms * shares[:, None]),
+            weight + shares,
+        )
+    tl.store(out.matrix + number * out.width + columns, tl.sum(total, 0), columns < out.width)
+    tl.store(out.factors + number, tl.sum(weight), tl.program_id(1) == 0)
+
+
+@triton.jit(do_not_specialize=["n_clusters"])
+def _sum_pieces(
+    rows: Rows,
+    weights: tl.tensor,
+    order: tl.tensor,
+    starts: tl.tensor,
+    n_clusters: int,
+    out: Rows,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    piece = tl.program_id(0)
+    cluster, beyond = piece * 0, n_clusters
+    while beyond - cluster > 1:
+        middle = (cluster + beyond) // 2
+        begun = middle + tl.load(starts + middle) // _PIECE <= piece
+        cluster, beyond = tl.where(begun, middle, cluster), tl.where(begun, beyond, middle)
+    stretch = (piece - cluster).to(tl.int64) * _PIECE
+    start, stop = (
+        tl.maximum(tl.load(starts + cluster), stretch),
+        tl.minimum(tl.load(starts + cluster + 1), stretch + _PIECE),
+    )
+    _add_up(rows, weights, order, start, stop, out, ROWS, COLUMNS)
+
+
+@triton.jit
+def _sum_clusters(
+    pieces: Rows, weights: tl.tensor, starts: tl.tensor, out: Rows, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+) -> None:
+    cluster = tl.program_id(0)
+    start, stop = cluster + tl.load(starts + cluster) // _PIECE, cluster + 1 + tl.load(starts + cluster + 1) // _PIECE
+    _add_up(pieces, weights, None, start, stop, out, ROWS, COLUMNS)
 
 
 class Grouping:
-    """The rows in order of label, cut into pieces that each lie within one cluster. The host waits for none of it."""
+    """The rows in order of label, and where each label's rows start. The host waits for none of it."""
 
     def __init__(self, labels: Tensor, n_clusters: int) -> None:
-        device = labels.device
-        in_order, self.order = torch.sort(labels, stable=True)
-        every_label = torch.arange(n_clusters + 1, dtype=labels.dtype, device=device)
-        starts = self.starts = torch.searchsorted(in_order, every_label)
-        self._pieces = torch.sort(torch.cat([starts, torch.arange(0, len(labels), _PIECE, device=device)])).values
-        self._first_pieces = torch.searchsorted(self._pieces, starts)
+        kind = torch.uint8 if n_clusters < 2**8 else torch.int16 if n_clusters < 2**15 else torch.int32
+        in_order, self.order = torch.sort(labels.to(kind), stable=True)  # Its time goes by the bits of the key.
+        self.labels, self.n_clusters = labels, n_clusters
+        self.starts = torch.searchsorted(in_order, torch.arange(n_clusters + 1, dtype=kind, device=labels.device))
 
-    def sums(self, rows: Rows, weights: Tensor) -> Tensor:
-        """Each cluster's weighted sum of rows, in float64."""
-        pieces = _segment_sums(rows, weights, self.order, self._pieces)
-        plain, everyone = ones(len(pieces), pieces.device), torch.arange(len(pieces), device=pieces.device)
-        return _segment_sums(Rows(pieces, plain), plain, everyone, self._first_pieces)
+    def sums(self, rows: Rows, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each cluster's weighted sum of rows, and its weight, in float64."""
+        tile, device, count = tile_for(rows.width, 2048), self.order.device, self.n_clusters
+        sizes, across = (count + len(self.order) // _PIECE.value, count), -(-rows.width // tile["COLUMNS"])
+        double = {"dtype": torch.float64, "device": device}
+        pieces, out = (
+            Rows(torch.empty((n, rows.width), **double), torch.empty(n, **double), rows.width) for n in sizes
+        )
+        launch(_sum_pieces, device, (sizes[0], across), rows, weights, self.order, self.starts, count, pieces, **tile)
+        launch(
+            _sum_clusters, device, (count, across), Rows.plain(pieces.matrix), pieces.factors, self.starts, out, **tile
+        )
+        return out.matrix, out.factors
 
-    def totals(self, amounts: Tensor, weights: Tensor) -> Tensor:
-        """The same for one number a row."""
-        return self.sums(Rows(amounts.contiguous()[:, None], ones(len(amounts), amounts.device)), weights)[:, 0]
+    def totals(self, amounts: Tensor, weights: Tensor | None) -> Tensor:
+        """The same sums for one number a row."""
+        return self.sums(Rows.plain(amounts[:, None]), weights)[0][:, 0]
 
-
-def _segment_sums(rows: Rows, weights: Tensor, order: Tensor, starts: Tensor) -> Tensor:
-    width = rows.values.shape[1]
-    tile = {"ROWS": 256, "COLUMNS": 1} if width == 1 else {"ROWS": 64, "COLUMNS": 32}
-    sums = weights.new_empty((len(starts) - 1, width))
-    grid = len(sums), triton.cdiv(width, tile["COLUMNS"])
-    launch(_sum_segments, grid, *rows.arguments(), weights, weights.stride(0), order, starts, sums, **tile)
-    return sums
+    def largest(self, amounts: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cluster's largest amount and the first row that has it, or -1 and any row."""
+        largest = torch.segment_reduce(amounts[self.order], "max", offsets=self.starts, initial=-1.0)
+        last = len(amounts) - 1
+        rows = torch.where((amounts == largest[self.labels])[self.order], self.order, last).double()
+        return largest, torch.segment_reduce(rows, "min", offsets=self.starts, initial=last).long()

@@ -1,0 +1,1 @@
+"""Dense vectors on a GPU. Only the GPU back end imports this."""
