@@ -6,6 +6,7 @@ from reference import squared_distances
 from scipy import sparse
 
 from kmeanspp import Canopy, CanopyKMeans
+from kmeanspp.algorithms import canopy
 from kmeanspp.algorithms.canopy import strong_canopies
 from kmeanspp.blocks.vectors import VectorBlock
 
@@ -31,7 +32,8 @@ def plain_canopies(X, weights, order, t1, t2):
 
 
 @pytest.mark.parametrize(
-    ("shape", "t1", "t2"), [((300, 2), 1.5, 0.5), ((200, 2), 9, 0.2), ((200, 10), 6, 2.5), ((9000, 2), 0.16, 0.15)]
+    ("shape", "t1", "t2"),
+    [((300, 2), 1.5, 0.5), ((200, 2), 9, 0.2), ((200, 10), 6, 2.5), ((9000, 2), 0.16, 0.15), ((6000, 2), 0.9, 0.6)],
 )
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_canopies_follow_the_definition(shape, t1, t2, container):
@@ -41,14 +43,23 @@ def test_canopies_follow_the_definition(shape, t1, t2, container):
     np.testing.assert_array_equal(labels, plain_canopies(X, weights, order, t1, t2))
 
 
-def test_centres_and_membership():
-    X = np.random.default_rng(0).normal(size=(500, 2))
+def test_centres_and_membership(monkeypatch):
+    monkeypatch.setattr(canopy, "_DISTANCES_AT_ONCE", 0)  # Many small chunks, each near only a few centres.
+    X = np.random.default_rng(0).normal(size=(1500, 2))
     model = Canopy(1.2, 0.6, min_size=1, random_state=0).fit(X)
     means = [X[model.labels_ == label].mean(axis=0) for label in range(model.n_clusters_)]
     np.testing.assert_allclose(model.cluster_centers_, means)
     expected = (squared_distances(X, means) <= 1.2**2) | np.eye(len(means), dtype=bool)[model.labels_]
     np.testing.assert_array_equal(model.membership_.toarray(), expected)
     assert expected.sum(axis=1).max() > 1
+
+
+def test_membership_by_cosine(monkeypatch):
+    monkeypatch.setattr(canopy, "_DISTANCES_AT_ONCE", 0)
+    X = np.random.default_rng(0).normal(size=(1500, 3))
+    model = Canopy(0.15, 0.06, min_size=1, metric="cosine", random_state=0).fit(X)
+    near = 1 - X @ model.cluster_centers_.T / np.linalg.norm(X, axis=1)[:, None] <= 0.15
+    np.testing.assert_array_equal(model.membership_.toarray(), near | np.eye(near.shape[1], dtype=bool)[model.labels_])
 
 
 def test_columns_pick_the_distance_and_centres_use_all():

@@ -108,7 +108,7 @@ def test_the_true_k_stands_out(shape, k):
 def test_noise_shows_no_clusters(draw, columns):
     choice = choose_k(getattr(np.random.default_rng(0), draw)((1500, columns)), random_state=0)
     assert choice.verdict == "none"
-    assert "no separate clusters" in choice.reason
+    assert "one spread with no gaps" in choice.reason
 
 
 def test_scores_match_scikit_learn():

@@ -6,13 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from kmeanspp.arrays import Array, Floats, Indices, Labels
-from kmeanspp.blocks.centers import Centers
+from kmeanspp.blocks.centers import Centers, norms_of
 from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.kernels.canopy import CLOCK, COUNT, NONE, Canopies, Waiting, visit_rows
 from kmeanspp.monitor import QUIET, Monitor
+from kmeanspp.threads import run_all
 
 _STRETCH = 4096
-_WORTH_SCREENING = 256  # Canopies, past which new rows first go through the engine.
+_WORTH_SCREENING = 8  # Canopies, past which new rows first go through the engine.
 _TASK_WORK = 50_000_000
 _DISTANCES_AT_ONCE = 1 << 19
 
@@ -20,15 +21,14 @@ _DISTANCES_AT_ONCE = 1 << 19
 def strong_canopies(block: VectorBlock, order: Indices, loose: float, tight: float, monitor: Monitor = QUIET) -> Labels:
     """The canopy that each row is a strong member of. Rows take turns in `order`. The thresholds are squared."""
     n_rows, labels = block.n_rows, np.full(block.n_rows, NONE, np.int32)
-    unknown = np.full(n_rows, np.inf)
-    waiting = Waiting(order, labels.copy(), unknown, unknown.copy(), np.zeros(n_rows, np.intp))
+    waiting = Waiting(order, labels.copy(), np.full(n_rows, np.inf), np.zeros(n_rows, np.intp))
     state = _State(block, labels, tight)
     first_round = True
     while (before := len(waiting.rows)) > 0:
         start = 0
         while start < before:
             stop = min(start + state.turns_at_once(first_round), before)
-            if first_round and state.count > _WORTH_SCREENING:
+            if first_round and state.count > _WORTH_SCREENING and start >= _STRETCH:
                 state.screen(waiting, start, stop)
             state.visit(waiting, loose, start, stop)
             monitor.advance("Canopies", n_rows - before + (stop if first_round else 0), n_rows)
@@ -45,7 +45,9 @@ class _State:
         self._block, self._labels, self._tight = block, labels, tight
         floats, links = np.zeros(0), np.zeros(0, np.intp)
         counters = np.array([0, 0, NONE], np.intp)
-        self._canopies = Canopies(np.zeros((0, block.n_features)), floats, floats, links, links, links, counters)
+        self._canopies = Canopies(
+            np.zeros((0, block.n_features)), floats, floats, floats, links, links, links, counters
+        )
 
     @property
     def count(self) -> int:
@@ -75,9 +77,9 @@ class _State:
         canopies, count, rows = self._canopies, self.count, self._block.subset(waiting.rows[start:stop])
         centers = Centers(canopies.sums[:count] / canopies.divisors[:count, None], threads=rows.threads)
         nearest, runners_up = rows.nearest_two(centers)
-        least, next_least = (rows.squares_to(labels, centers.values, centers.norms) for labels in (nearest, runners_up))
-        waiting.nearest[start:stop], waiting.least[start:stop] = nearest, least
-        waiting.next_least[start:stop] = np.maximum(0.95 * next_least, least)  # The runner-up is only approximate.
+        waiting.nearest[start:stop] = nearest
+        # The runner-up is only approximate.
+        waiting.next_least[start:stop] = 0.95 * rows.squares_to(runners_up, centers.values, centers.norms)
         waiting.seen_at[start:stop] = canopies.counters[CLOCK]
 
 
@@ -90,13 +92,24 @@ def smallest_worth_keeping(sizes: Array, row_weight: float) -> float:
 
 def membership(block: VectorBlock, centers: Floats, labels: Labels, radius: float) -> sparse.csr_array:
     """Rows by canopies: each row is in the canopy of its label, and in all whose centres are within `radius`."""
-    at_once, parts = max(_DISTANCES_AT_ONCE // len(centers), 64), []
-    for first in range(0, block.n_rows, at_once):
-        rows = np.arange(first, min(first + at_once, block.n_rows))
-        inside = block.subset(rows).distances(centers, np.dtype(np.float64)) <= radius
-        labelled = np.flatnonzero(labels[rows] != NONE)
-        inside[labelled, labels[rows[labelled]]] = True
-        columns = (np.flatnonzero(inside) % len(centers)).astype(np.int32)
-        starts = np.append(0, inside.sum(axis=1).cumsum())
-        parts.append(sparse.csr_array((np.ones(len(columns), bool), columns, starts), inside.shape))
-    return sparse.vstack(parts, format="csr")
+    nearest, of_centers = block.predict(centers), VectorBlock.of(centers)
+    # A row can be within the radius only of centres that are this close to its nearest.
+    reaches = np.sqrt(block.squares_to(nearest, centers, norms_of(centers, block.threads)))
+    reaches += np.sqrt(2 * radius) if block.spherical else radius
+    few_centers = 2 * centers.size < block.n_rows * block.storage.row_entries
+
+    def pairs_among(rows: Indices) -> tuple[Indices, Indices]:
+        near = np.arange(len(centers))
+        if few_centers:
+            gaps = of_centers.distances(centers[np.unique(nearest[rows])], np.dtype(np.float64))
+            near = near[gaps.min(axis=1) <= 1.001 * reaches[rows].max()]
+        inside = block.subset(rows, threads=1).distances(centers[near], np.dtype(np.float64)) <= radius
+        places, columns = np.nonzero(inside)
+        return rows[places].astype(np.int32), near[columns].astype(np.int32)
+
+    by_nearest = np.argsort(nearest.astype(np.min_scalar_type(len(centers))), kind="stable")
+    chunks = np.array_split(by_nearest, -(-block.n_rows // max(_DISTANCES_AT_ONCE // len(centers), 64)))
+    pairs = run_all([partial(pairs_among, rows) for rows in chunks], block.threads)
+    labelled = np.flatnonzero(labels != NONE).astype(np.int32)
+    rows, columns = map(np.concatenate, zip((labelled, labels[labelled]), *pairs, strict=True))
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), (block.n_rows, len(centers)))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 20_000
 _FIRST_RANGE, _WIDEST_RANGE, _ELBOW_RANGE = 20, 256, 10
-_APART, _NO_GAPS = 0.62, 0.7  # Crowding at the borders, as a share of what it is in noise.
+_APART, _NO_GAPS, _HOPELESS = 0.62, 0.7, 1.5  # Crowding at the borders, as a share of what it is in noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,14 +97,21 @@ def sweep(block: VectorBlock, k_values: Sequence[int] | None, random: RandomStat
         return growth.solve(sorted({max(k_values[0] - 1, 1), *k_values, k_values[-1] + 1}), monitor)
     top = min(_FIRST_RANGE, max(block.n_rows // 2, 2))
     solutions = growth.solve(range(1, top + 2), monitor)
-    # Look further in long strides. If clusters grow more distinct out there, try every k up to a little beyond.
+    # Look further in long strides. If clusters grow more distinct out there, try every k around the best stride.
     strides = [int(top * 1.25**power) for power in range(13)]
-    scouted = growth.scout([k for k in strides if k <= min(_WIDEST_RANGE, block.n_rows // 10)], monitor)
+    scouted = []
+    for solution in growth.scout([k for k in strides if top < k <= min(_WIDEST_RANGE, block.n_rows // 10)], monitor):
+        scouted.append(solution)
+        if _crowding([solution], np.zeros(1))[0] > _HOPELESS:
+            break
     bar = max((s.silhouette for s in solutions[top // 2 : top - 2]), default=1.0) + 0.01
+    if not scouted:
+        return solutions
     apart = zip(scouted, _crowding(scouted, np.append(_slopes(scouted), 2)) < _APART, strict=True)
     if promising := [s for s, is_apart in apart if is_apart and s.silhouette > bar]:
-        best = max(promising, key=lambda solution: solution.silhouette)
-        solutions += growth.solve(range(top + 2, int(best.k * 1.3) + 2), monitor)
+        best = max(promising, key=lambda solution: solution.silhouette).k
+        around = range(max(int(best / 1.4), top + 2), int(best * 1.3) + 2)
+        solutions += growth.solve([*(k for k in strides if top + 1 < k < around.start), *around], monitor)
     return solutions
 
 
@@ -123,15 +130,15 @@ def judge(solutions: list[Solution], k_values: Sequence[int] | None, n_rows: int
         k, verdict = int(ks[np.where(clear, bends, 0).argmax()]), "clear"
         reason = f"{k} clusters stand out: more would gain little, and few rows lie between them."
     else:
-        k = _elbow(ks[offered], costs[offered])
+        k, *near_elbow = _by_elbow(ks[offered], costs[offered])
         verdict = "elbow" if (crowding[offered & (ks * 20 <= n_rows)] < _NO_GAPS).any() else "none"
-        finding = (
-            "No k stands out" if verdict == "elbow" else "No k stands out, and the data shows no separate clusters"
-        )
-        reason = f"{finding}, so {k} is the elbow, where more clusters begin to gain less."
+        finding = "No k stands out" if verdict == "elbow" else "The rows form one spread with no gaps"
+        reason = f"{finding}, and {k} is the elbow: a good number of segments, as more would each gain less."
     merits = np.where(offered & (ks != k) & (ks > 1), bends / (np.fmin(crowding, 9) + 0.25), 0)
     merits[(ks > max(2 * k, _ELBOW_RANGE)) & ~clear] = 0
     runners_up = tuple(int(ks[place]) for place in np.argsort(-merits, kind="stable")[:3] if merits[place] > 0)
+    if verdict == "none":  # Without gaps, the bends are chance.
+        runners_up = tuple(near_elbow[:3])
     scores = np.array([(s.cost * cost_scale, s.silhouette, s.calinski_harabasz) for s in solutions])[offered]
     return KChoice(k, verdict, reason, runners_up, ks[offered], *scores.T)
 
@@ -151,10 +158,10 @@ def _crowding(solutions: list[Solution], slopes_after: Floats) -> Floats:
     return shares
 
 
-def _elbow(ks: Indices, costs: Floats) -> int:
-    """Where the first stretch of the cost curve lies farthest below its chord."""
+def _by_elbow(ks: Indices, costs: Floats) -> list[int]:
+    """The values within the first stretch of the cost curve, by how far it lies below its chord there."""
     ks, costs = ks[:_ELBOW_RANGE], costs[:_ELBOW_RANGE]
     if len(ks) < 3:
-        return int(ks[-1])
+        return [int(ks[-1])]
     chord = np.interp(ks, ks[[0, -1]], costs[[0, -1]])
-    return int(ks[1 + (chord - costs)[1:-1].argmax()])
+    return [int(ks[1 + place]) for place in np.argsort((costs - chord)[1:-1], kind="stable")]

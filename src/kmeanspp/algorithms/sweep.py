@@ -1,6 +1,6 @@
 """Cluster for one k after another, growing each solution from the last, and score each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,42 +37,42 @@ class Sweep:
         self._block, self._random = block, random
         chosen = generator_from(random).choice(block.n_rows, min(block.n_rows, _VALLEY_ROWS), replace=False)
         self._probe, self._scored = block.subset(chosen), chosen[:_SCORED_ROWS]
-        self._silhouettes = Silhouettes(block.subset(self._scored))
+        self._silhouettes = Silhouettes.of(block.subset(self._scored))
         self._centers = block.centers_at(block.take(chosen[:1]))
         lloyd(block, self._centers, 2, 0)
         self._total = total_cost(block, self._centers)
 
-    def solve(self, k_values: Iterable[int], monitor: Monitor, careful: bool = True) -> list[Solution]:
+    def solve(self, k_values: Iterable[int], monitor: Monitor) -> list[Solution]:
         """A solution for each k, in rising order. If the distinct rows run out, the last has as many clusters."""
         solutions = []
         for k in k_values:
-            count = len(self._centers)
-            while len(self._centers) < k and self._grow(k):
-                pass
-            if careful and len(self._centers) > count:
+            count, self._centers = len(self._centers), self._grown(self._centers, k)
+            if len(self._centers) > count:
                 search(self._block, self._centers, 20, 1e-3, self._random, patience=3 if k <= 12 else 1)
             if len(self._centers) > count or count == k:
                 solutions.append(self._score(self._centers))
             monitor.advance("Choosing k", k, None)
         return solutions or [self._score(self._centers)]
 
-    def scout(self, k_values: Iterable[int], monitor: Monitor) -> list[Solution]:
-        """Rough solutions, after which `solve` goes on from where it was."""
+    def scout(self, k_values: Iterable[int], monitor: Monitor) -> Iterator[Solution]:
+        """Rough solutions for larger k, after which `solve` goes on from where it was."""
         centers = self._centers
-        solutions = self.solve([k for k in k_values if k >= len(centers)], monitor, careful=False)
-        self._centers = centers
-        return solutions
+        for k in k_values:
+            count, centers = len(centers), self._grown(centers, k)
+            if len(centers) > count:
+                yield self._score(centers)
+            monitor.advance("Choosing k", k, None)
 
-    def _grow(self, k: int) -> bool:
-        block, count = self._block, len(self._centers)
-        cost, labels = total_cost(block, self._centers), block.nearest(self._centers)
-        splits = Splits(block, labels, count, self._random)
-        chosen = splits.best(min(k - count, 1 + count // 8))
-        if not chosen.size:
-            return False
-        centers = self._centers = block.centers_at(splits.grown(self._centers.values, chosen))
-        lloyd(block, centers, 50, 1e-4 * len(centers), about_cost=cost)
-        return True
+    def _grown(self, centers: Centers, k: int) -> Centers:
+        """Split a few clusters at a time, until there are k or none can be split."""
+        block = self._block
+        while (count := len(centers)) < k:
+            cost, splits = total_cost(block, centers), Splits(block, block.nearest(centers), count, self._random)
+            if not (chosen := splits.best(min(k - count, 1 + count // 8))).size:
+                break
+            centers = block.centers_at(splits.grown(centers.values, chosen))
+            lloyd(block, centers, 50, 1e-4 * len(centers), about_cost=cost)
+        return centers
 
     def _score(self, centers: Centers) -> Solution:
         block, k = self._block, len(centers)

@@ -9,8 +9,9 @@ from kmeanspp.kernels.compiler import inline, kernel
 from kmeanspp.kernels.pointers import at, widen
 from kmeanspp.kernels.rows import Rows, add_row, factor_of, fetch, scaled_distance, source_of
 
-COUNT, CLOCK, LATEST, COUNTERS_SIZE = range(4)
+COUNT, CLOCK, LATEST = range(3)
 NONE = -1
+_SLACK = 1 / 16  # How far a centre may travel before that counts as a change, as a share of the tight threshold.
 
 
 class Canopies(NamedTuple):
@@ -19,6 +20,7 @@ class Canopies(NamedTuple):
     sums: Floats
     norms: Floats
     divisors: Floats  # What turns a sum into its centre: its weight or, on the sphere, its length.
+    travels: Floats  # How far it has travelled since it last changed.
     changed_at: Indices
     earlier: Indices
     later: Indices
@@ -30,8 +32,7 @@ class Waiting(NamedTuple):
 
     rows: Indices
     nearest: Labels
-    least: Floats  # The squared distance to the nearest canopy.
-    next_least: Floats  # No other canopy was nearer than this.
+    next_least: Floats  # No other canopy was nearer than this squared distance.
     seen_at: Indices
 
 
@@ -43,10 +44,15 @@ def _measure(rows: Rows, source: int, canopies: Canopies, canopy: int) -> Any:
 
 @inline
 def _join(rows: Rows, source: int, weight: float, canopies: Canopies, canopy: int, spherical: bool) -> None:
-    total, counters = at(canopies.sums, canopy * canopies.sums.shape[1]), canopies.counters
+    total = at(canopies.sums, canopy * canopies.sums.shape[1])
     norm = canopies.norms[canopy] = scaled_distance(rows, source, -weight, total, canopies.norms[canopy])
     add_row(rows, source, weight, total)
     canopies.divisors[canopy] = max(np.sqrt(norm), 1e-150) if spherical else canopies.divisors[canopy] + weight
+
+
+@inline
+def _mark_changed(canopies: Canopies, canopy: int) -> None:
+    counters, canopies.travels[canopy] = canopies.counters, 0.0
     counters[CLOCK] += 1
     canopies.changed_at[canopy], latest = counters[CLOCK], counters[LATEST]
     if canopy != latest:
@@ -75,32 +81,36 @@ def visit_rows(
 ) -> None:
     """Give each row its turn. One that founds or joins a canopy gets its label. The thresholds are squared distances.
 
-    A row measures only the canopies that have changed since it last looked, so late rounds cost little.
+    A row measures only its nearest canopy and those that have changed since it last looked, unless that leaves a doubt.
     """
-    counters = canopies.counters
+    counters, slack = canopies.counters, _SLACK * np.sqrt(tight)
     for place in range(start, stop):
         fetch(rows, source_of(rows.subset, waiting.rows[min(place + 4, stop - 1)]))
         row, since = waiting.rows[place], waiting.seen_at[place]
-        source = source_of(rows.subset, row)
-        nearest, least, next_least = widen(waiting.nearest[place]), waiting.least[place], waiting.next_least[place]
+        source, known = source_of(rows.subset, row), widen(waiting.nearest[place])
+        next_least = waiting.next_least[place]
         while True:
-            known_bound = next_least
-            if nearest != NONE and canopies.changed_at[nearest] > since:
-                nearest, least = NONE, np.inf
+            unmeasured = max(np.sqrt(next_least) - slack, 0.0) ** 2
+            nearest, least = known, np.inf if known == NONE else _measure(rows, source, canopies, known)
             canopy = counters[LATEST]
             while canopy != NONE and canopies.changed_at[canopy] > since:
-                squared = _measure(rows, source, canopies, canopy)
-                next_least = min(next_least, max(least, squared))
-                nearest, least = (canopy, squared) if squared < least else (nearest, least)
+                if canopy != known:
+                    squared = _measure(rows, source, canopies, canopy)
+                    next_least = min(next_least, max(least, squared))
+                    nearest, least = (canopy, squared) if squared < least else (nearest, least)
                 canopy = canopies.earlier[canopy]
-            if least <= known_bound:
+            if least <= unmeasured or unmeasured > (tight if least <= loose else loose):
                 break
-            since, nearest, least, next_least = 0, NONE, np.inf, np.inf  # Its nearest moved off: look at them all.
-        waiting.nearest[place], waiting.least[place], waiting.next_least[place] = nearest, least, next_least
-        waiting.seen_at[place] = counters[CLOCK]
-        if least > loose:
+            since, known, next_least = 0, NONE, np.inf
+        waiting.nearest[place], waiting.next_least[place], waiting.seen_at[place] = nearest, next_least, counters[CLOCK]
+        founds = least > loose
+        if founds:
             nearest, least = counters[COUNT], 0.0
             counters[COUNT] += 1
         if least <= tight:
-            labels[row] = nearest
-            _join(rows, source, factor_of(weights, row), canopies, nearest, spherical)
+            labels[row], weight = nearest, factor_of(weights, row)
+            _join(rows, source, weight, canopies, nearest, spherical)
+            # On the sphere, scaling the sum back to unit length can double the step.
+            canopies.travels[nearest] += np.sqrt(least) * weight * (1 + spherical) / canopies.divisors[nearest]
+            if founds or canopies.travels[nearest] > slack:
+                _mark_changed(canopies, nearest)
