@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn import cluster
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import normalized_mutual_info_score, silhouette_score
@@ -23,7 +22,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.pipeline import make_pipeline
 
 import kmeanspp
-from benchmarks.inputs import blobs, describe, tfidf
+from benchmarks.inputs import blobs, tfidf
 from benchmarks.measure import Table, duration, timed
 from benchmarks.texts import topical_texts
 
@@ -190,6 +189,7 @@ def sweep(name, options):
     for label, prepare in cells():
         if re.search(options.only, label):
             *runs, summary = prepare()
+            runs[0]()  # Compiles.
             peaks = " / ".join(map(peak_megabytes, runs)) if options.memory else ""
             (ours, our_result), (theirs, their_result) = (timed(run, 0.5, 20) for run in runs)
             results = f"{summary(our_result)} / {summary(their_result)}" if summary(our_result) else ""

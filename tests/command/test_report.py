@@ -48,7 +48,7 @@ def test_the_report_states_what_a_plain_computation_finds(report, penguins):
 
 def test_noise_is_not_called_clusters(report):
     np.save("noise.npy", np.random.default_rng(0).random((600, 2)))
-    assert "<h1>The data shows no natural clusters" in report("noise.npy", "-k", 4)
+    assert "segments of one continuous spread.</h1>" in report("noise.npy", "-k", 4)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score
 
 import kmeanspp
+from kmeanspp.estimators.set_inputs import read_tokens
 from kmeanspp.prepare.texts import tf_idf
 
 TOPICS = [
@@ -100,4 +101,4 @@ def test_names_beside_measures_are_not_the_text(command, save):
 def test_tf_idf_is_scikit_learns():
     tokens = [[*words, words[0]] for words in WORDS]
     expected = TfidfVectorizer(analyzer=list, sublinear_tf=True).fit_transform(tokens)
-    np.testing.assert_allclose(tf_idf(tokens).toarray(), expected.toarray())
+    np.testing.assert_allclose(tf_idf(read_tokens(tokens)).toarray(), expected.toarray())

@@ -7,7 +7,7 @@ from kmeanspp.algorithms import jaccard_average, jaccard_medoids, set_samples
 def scale(request, monkeypatch):
     """Run a test as it is, and again by the routes that large data with common tokens takes."""
     if request.param == "large":
-        monkeypatch.setattr(jaccard_average, "_MOST_VISITS", 0)
+        monkeypatch.setattr(jaccard_average, "_CHEAP_VISITS", 0)
         monkeypatch.setattr(jaccard_medoids, "_VISITS_PER_SET", 0)
         monkeypatch.setattr(jaccard_medoids, "_FEWEST_VISITS", 0)
     return request.param

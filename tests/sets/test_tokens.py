@@ -1,6 +1,6 @@
 import pytest
 
-from kmeanspp.algorithms.tokens import tokenize, words
+from kmeanspp.algorithms.tokens import splitter, words
 
 
 @pytest.mark.parametrize(
@@ -29,10 +29,10 @@ def test_default_tokens(text, expected):
 
 
 def test_other_tokenizers_change_nothing():
-    assert tokenize(["The  #cat, the", ""], "whitespace") == [["The", "#cat,", "the"], []]
-    assert tokenize(["a b;c"], lambda text: iter(text.split(";"))) == [["a b", "c"]]
+    assert splitter("whitespace")("The  #cat, the") == ["The", "#cat,", "the"]
+    assert splitter(lambda text: text.split(";"))("a b;c") == ["a b", "c"]
 
 
 def test_an_unknown_tokenizer_is_refused():
     with pytest.raises(ValueError, match="tokenizer must be"):
-        tokenize(["text"], "words")
+        splitter("words")

@@ -1,8 +1,8 @@
 """The average rule: a set joins the cluster whose other members are nearest on average.
 
-If all moved at once, two similar sets would trade places for ever. So each sweep takes the sets in a new random order,
-and later ones see the moves of earlier ones. No cost is sure to fall under this rule, so the search also ends when the
-number of moves has stopped falling.
+Quick sweeps by an estimate of that average do most of the moving, and exact sweeps finish. If all sets moved at once,
+two similar ones would trade places for ever, so each sweep takes them in a new random order, and later ones see the
+moves of earlier ones. No cost is sure to fall under this rule, so sweeps also end when the moves have stopped falling.
 """
 
 from collections.abc import Callable
@@ -11,20 +11,20 @@ from functools import partial
 import numpy as np
 
 from kmeanspp.algorithms.set_samples import Sampler
-from kmeanspp.arrays import Indices, Labels
+from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.blocks.set_clusters import Members, SetClusters
-from kmeanspp.blocks.sets import VISIT_TIME, SetBlock, new_tally
-from kmeanspp.kernels.set_moves import LEAST_WEIGHT, TOTAL_WEIGHT, Sums, join_clusters, move_in_turn
+from kmeanspp.blocks.sets import SetBlock, offsets
+from kmeanspp.kernels.set_estimates import Profiles, fill_profiles, move_by_estimate
 from kmeanspp.monitor import Monitor
 from kmeanspp.threads import over_ranges
 
+Sweep = Callable[[Indices], int]  # Relabels some rows, and returns how many moved.
+
 _PATIENCE = 8  # Sweeps without a new low in the number of moves.
-# Within these limits, running sums are several times quicker than batches.
-_MOST_VISITS = 4000
-_MOST_CLUSTERS = 512
-_MOST_SUMS = 1 << 24
 _BATCHES = 3
-_BATCH_TOL = 1e-3  # Unlike running sums, a sweep in batches costs no less when few sets move.
+_ESTIMATE_TOL, _EXACT_TOL = 1e-3, 1e-2
+_CHEAP_VISITS = 10_000_000  # Up to this, an exact sweep takes milliseconds, so they go on until nothing moves.
+_TOTAL_WEIGHT = 2.0**48
 
 
 def search_averages(
@@ -32,51 +32,55 @@ def search_averages(
 ) -> tuple[Members, int]:
     """The members that stand for the clusters, and the number of sweeps."""
     n_clusters, labels = len(seeds), np.full(block.n_rows, -1, np.int32)
-    running, everything = _suits_running_sums(block, n_clusters), Sampler.of(block.weights, random)
-    searched = everything if running else everything.narrowed(seeds)
-    rows = np.sort(searched.rows)
+    everything = Sampler.of(block.weights, random)
+    searched = everything.narrowed(seeds)
+    rows, shared = np.sort(searched.rows), block.without_unique_tokens()
     labels[rows] = SetClusters.of(block, Members.lone(seeds)).nearest(block.sets, rows).labels
-    if running:
-        sweep = _one_by_one(block, labels, n_clusters)
-    else:
-        sweep = partial(_in_batches, block.without_unique_tokens(), searched, labels, n_clusters)
+
+    def repeat(sweep: Sweep, tol: float, done: int, most: int) -> int:
+        fewest, fewest_at = block.n_rows, done
+        for n_iter in range(done + 1, most + 1):
+            moves = sweep(random.permutation(rows))
+            monitor.say(f"Iteration {n_iter}, {moves} moved.")
+            monitor.advance("Moving items", n_iter, None)
+            if moves < fewest:
+                fewest, fewest_at = moves, n_iter
+            if moves <= tol * len(rows) or n_iter - fewest_at >= _PATIENCE:
+                return n_iter
+        return most
+
+    estimated = _by_estimate(shared, searched.weights_of(np.arange(block.n_rows)), labels, n_clusters)
+    n_iter = repeat(estimated, max(tol or 0, _ESTIMATE_TOL), 0, max_iter * 3 // 4)
+    estimated(np.flatnonzero(labels < 0))  # Those outside the search join now.
     if tol is None:
-        tol = 0 if running else _BATCH_TOL
-    fewest, fewest_at = block.n_rows, 0
-    for n_iter in range(1, max_iter + 1):
-        moves = sweep(random.permutation(rows))
-        monitor.say(f"Iteration {n_iter}, {moves} moved.")
-        monitor.advance("Moving items", n_iter, None)
-        if moves < fewest:
-            fewest, fewest_at = moves, n_iter
-        if moves <= tol * len(rows) or n_iter - fewest_at >= _PATIENCE:
-            break
-    if searched is not everything:  # The rest join now.
-        sweep(np.flatnonzero(labels < 0))
+        tol = 0 if block.visits.sum() <= _CHEAP_VISITS else _EXACT_TOL
+    n_iter = repeat(partial(_in_batches, shared, everything, labels, n_clusters), tol, n_iter, max_iter)
     return everything.members(labels, n_clusters), n_iter
 
 
-def _suits_running_sums(block: SetBlock, n_clusters: int) -> bool:
-    return bool(
-        n_clusters <= min(_MOST_CLUSTERS, _MOST_SUMS // block.n_rows)
-        and block.weights.min() / block.weights.sum() >= LEAST_WEIGHT / TOTAL_WEIGHT
-        and block.visits.mean() <= _MOST_VISITS
+def _by_estimate(block: SetBlock, weights: Floats, labels: Labels, n_clusters: int) -> Sweep:
+    """A sweep that takes one set at a time."""
+    sets, weights = block.sets, np.ceil(weights * (_TOTAL_WEIGHT / weights.sum()))
+    first_slots = offsets(np.minimum(block.frequencies, n_clusters))
+    profiles = Profiles(
+        labels=labels,
+        weights=weights,
+        masses=np.ceil(weights / (sets.sizes + sets.sizes.mean() - 1)),
+        cluster_weights=np.zeros(n_clusters),
+        reciprocals=np.zeros(n_clusters),
+        first_slots=first_slots,
+        slot_clusters=np.zeros(first_slots[-1], np.int32),
+        slot_masses=np.zeros(first_slots[-1]),
+        scores=np.zeros(n_clusters),
     )
-
-
-def _one_by_one(block: SetBlock, labels: Labels, n_clusters: int) -> Callable[[Indices], int]:
-    """A sweep that compares with all the members, and returns how many of its rows moved."""
-    weights = (block.weights * (TOTAL_WEIGHT / block.weights.sum())).astype(np.int64)
-    similarities = np.zeros((block.n_rows, n_clusters), np.int64)
-    sums = Sums(labels, weights, similarities, np.zeros(n_clusters, np.int64), np.zeros(n_clusters))
-    state = sums, block.postings, block.sets, new_tally(block.n_rows)
-    most_work = int(block.visits.sum()) * 2 * VISIT_TIME + similarities.size
-    over_ranges(partial(join_clusters, *state), block.n_rows, most_work, threads=1)
-    return lambda rows: sum(over_ranges(partial(move_in_turn, *state, rows), len(rows), most_work, threads=1))
+    row_time = (1 + len(sets.tokens) / block.n_rows) * (20 + n_clusters)
+    over_ranges(partial(fill_profiles, profiles, sets), block.n_rows, block.n_rows * row_time, threads=1)
+    move = partial(move_by_estimate, profiles, sets)
+    return lambda rows: sum(over_ranges(partial(move, rows), len(rows), len(rows) * row_time, threads=1))
 
 
 def _in_batches(block: SetBlock, sampler: Sampler, labels: Labels, n_clusters: int, rows: Indices) -> int:
-    """A sweep that compares with samples of the members, a batch of rows at a time, and returns how many moved."""
+    """An exact sweep, which takes a batch of sets at a time, on all threads."""
     moves, clusters = 0, None
     for batch in map(np.sort, np.array_split(rows, _BATCHES)):
         if clusters is None:

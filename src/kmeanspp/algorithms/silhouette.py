@@ -3,22 +3,29 @@
 import numpy as np
 from scipy import sparse
 
-from kmeanspp.arrays import Labels
+from kmeanspp.arrays import Floats, Labels
 from kmeanspp.blocks.vectors import VectorBlock
 
 _DENSE_VALUES = 1 << 22
 
 
 class Silhouettes:
-    """Measures the distances between the rows once."""
+    """Weighted rows, with the distance between each two."""
 
-    def __init__(self, block: VectorBlock) -> None:
+    def __init__(self, distances: Floats, weights: Floats) -> None:
+        self._distances, self._weights = distances, weights
+
+    @classmethod
+    def of(cls, block: VectorBlock) -> "Silhouettes":
         rows, at_once = np.arange(block.n_rows), max(_DENSE_VALUES // block.n_features, 16)
-        self._distances = np.empty((block.n_rows, block.n_rows))
+        if 20 * block.storage.row_entries < block.n_features:  # Dense copies of such rows would be nearly all zeros.
+            squares = _squares_between(block.extract(rows))
+            return cls(squares / 2 if block.spherical else np.sqrt(squares), block.weights_of(rows))
+        distances = np.empty((block.n_rows, block.n_rows))
         for first in range(0, block.n_rows, at_once):
             others = block.take(rows[first : first + at_once])
-            self._distances[:, first : first + at_once] = block.distances(others, self._distances.dtype)
-        self._weights = block.weights_of(rows)
+            distances[:, first : first + at_once] = block.distances(others, distances.dtype)
+        return cls(distances, block.weights_of(rows))
 
     def mean(self, labels: Labels, n_clusters: int) -> float:
         rows, weights = np.arange(len(labels)), self._weights
@@ -34,3 +41,12 @@ class Silhouettes:
             between = totals.min(axis=0)
             scores = np.where(company > 1e-9 * weights, (between - within) / np.maximum(between, within), 0)
         return float(np.average(np.nan_to_num(scores), weights=weights))
+
+
+def _squares_between(rows: sparse.csr_array) -> Floats:
+    squares: Floats = (rows @ rows.T).toarray()
+    norms = squares.diagonal().copy()
+    squares *= -2
+    squares += norms
+    squares += norms[:, None]
+    return np.maximum(squares, 0, out=squares)

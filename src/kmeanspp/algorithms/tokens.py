@@ -3,9 +3,11 @@
 import html
 import operator
 import re
+import runpy
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
+from importlib import resources
 from itertools import filterfalse
 from typing import Any, TypeAlias
 
@@ -48,13 +50,14 @@ class _Spacing(dict[int, str]):
 
 
 _SPACING = _Spacing()
+_ASCII_SPACING = "".join(_SPACING[code] for code in range(128)).encode().ljust(256)  # Bytes translate far quicker.
 
 
 @cache
 def _stop_words() -> frozenset[str]:
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    return frozenset({*ENGLISH_STOP_WORDS, "rt"})
+    # Importing scikit-learn's list would bring in SciPy's statistics, which takes longer than a small fit.
+    path = resources.files("sklearn") / "feature_extraction" / "_stop_words.py"
+    return frozenset({*runpy.run_path(str(path))["ENGLISH_STOP_WORDS"], "rt"})
 
 
 def words(text: str) -> list[str]:
@@ -76,9 +79,10 @@ def words(text: str) -> list[str]:
         text = _NAME.sub(" ", text)
     if "'" in text:
         text = _CONTRACTION.sub(" ", text)
-    text = text.translate(_SPACING)
-    if text.isascii() or len(pieces := _UNSPACED_RUN.split(text)) == 1:
-        return _spaced_words(text)
+    if text.isascii():
+        return _spaced_words(text.encode().translate(_ASCII_SPACING).decode())
+    if len(pieces := _UNSPACED_RUN.split(text.translate(_SPACING))) == 1:
+        return _spaced_words(pieces[0])
     runs, others = pieces[1::2], _spaced_words(" ".join(pieces[::2]))
     # In such text, a character that a digit or a bracket cuts off is a fragment, which counts only if there is no more.
     tokens = [word for word in others if len(word) > 1 or not word.isalnum()]
@@ -98,9 +102,3 @@ def splitter(tokenizer: Tokenizer) -> Callable[[str], Iterable[Any]]:
     if tokenizer not in (None, "whitespace"):
         raise ValueError(f"tokenizer must be None, 'whitespace' or a function, not {tokenizer!r}.")
     return words if tokenizer is None else str.split
-
-
-def tokenize(texts: Iterable[str], tokenizer: Tokenizer = None) -> list[list[str]]:
-    """The tokens of each text, as `JaccardKMeans` finds them, with repeats."""
-    split = splitter(tokenizer)
-    return [list(split(text)) for text in texts]

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from kmeanspp.arrays import Array, Floats, Indices, Labels
-from kmeanspp.blocks.sets import SetBlock, invert, offsets, spans
+from kmeanspp.blocks.sets import SetBlock, invert, listed_sets, offsets, spans
 from kmeanspp.kernels.set_clusters import (
     LANES,
     SUMS,
@@ -66,7 +67,7 @@ class SetClusters:
     """An index of the members. The distance to a cluster is the mean Jaccard distance to them, weighted by share."""
 
     def __init__(self, sets: Sets, n_tokens: int, members: Members, threads: int) -> None:
-        self._members, self._threads = members, threads
+        self._members, self.threads = members, threads
         postings = invert(sets, members.rows, n_tokens)
         sizes, shares, most_runs = sets.sizes[members.rows], members.shares, len(postings.holders)
         self._runs = Runs(
@@ -86,6 +87,23 @@ class SetClusters:
     @classmethod
     def of(cls, block: SetBlock, members: Members) -> "SetClusters":
         return cls(block.sets, block.n_tokens, members, block.threads)
+
+    @classmethod
+    def restored(cls, members: Any, n_tokens: int, shares: Any, counts: Any) -> "SetClusters":
+        """From a matrix of members by tokens. It may come from a file and kernels trust it, so it is checked."""
+        matrix = sparse.csr_array(members, copy=True)
+        matrix.check_format(full_check=True)
+        shares, counts = np.array(shares, np.float64), np.array(counts, np.intp)
+        if not (
+            counts.ndim == shares.ndim == 1
+            and matrix.shape == (len(shares), n_tokens)
+            and 0 < len(shares) == sum(counts.tolist())
+            and min(counts.min(), np.diff(matrix.indptr).min()) > 0
+            and ((shares > 0) & (shares <= 1)).all()
+        ):
+            raise ValueError("The model's clusters are damaged. Fit it again.")
+        sets = listed_sets(matrix.indptr, matrix.indices)
+        return cls(sets, n_tokens, Members(np.arange(len(shares)), shares, counts), threads=1)
 
     def nearest(self, sets: Sets, rows: Indices | None = None) -> Nearest:
         rows = np.arange(len(sets.sizes)) if rows is None else rows
@@ -128,4 +146,4 @@ class SetClusters:
         n_tokens = count * len(sets.tokens) / max(len(sets.sizes), 1)
         # At worst, a good part of the members hold each token, and every cluster is measured.
         most_work = min(n_tokens * len(runs.shares), count * len(runs.members)) / 2 + n_tokens * len(counts)
-        over_ranges(task, count, n_tokens * _TOKEN_TIME, self._threads, most_work=most_work / 3)
+        over_ranges(task, count, n_tokens * _TOKEN_TIME, self.threads, most_work=most_work / 3)

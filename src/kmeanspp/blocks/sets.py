@@ -83,12 +83,12 @@ class SetBlock:
 
     @cached_property
     def postings(self) -> Postings:
-        return invert(self.sets, np.arange(self.n_rows), self.n_tokens)
+        return invert(self.sets, np.arange(self.n_rows), self.n_tokens, self.frequencies)
 
     @cached_property
     def frequencies(self) -> Indices:
         """How many sets hold each token."""
-        return self.postings.stops - self.postings.starts
+        return np.bincount(self.sets.tokens, minlength=self.n_tokens)
 
     @cached_property
     def visits(self) -> Indices:

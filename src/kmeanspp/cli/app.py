@@ -174,7 +174,7 @@ def fit(
     arguments = locals()
     if text is not None and (baskets or columns):
         raise typer.BadParameter("--text names the one column to use, so leave out --baskets and --columns")
-    import_libraries()
+    import_libraries(n_jobs)
     from kmeanspp.cli.fit import FitRequest, run_fit
     from kmeanspp.cli.methods import Method
     from kmeanspp.files.table import ReadOptions
@@ -205,7 +205,7 @@ def predict(
     With neither -o nor --json, the labelled rows go to standard output as CSV.
     """
     arguments = locals()
-    import_libraries()
+    import_libraries(n_jobs)
     from kmeanspp.cli.predict import run_predict
     from kmeanspp.files.table import ReadOptions
 

@@ -23,13 +23,13 @@ _PLATEAU = 0.85
 
 def compare_k(method: Method, prepared: Prepared, in_use: int | None = None) -> "KChoice | None":
     """What `choose_k` finds, or None if there are too few rows to compare. The range covers `in_use`."""
-    data, weights, tokens = prepared.rows.data, prepared.weights, prepared.rows.tokens
+    data, weights, items = prepared.rows.data, prepared.weights, prepared.rows.items
     rows = np.arange(int(prepared.rows.usable.sum())) if weights is None else np.flatnonzero(weights)
     if len(rows) < 4:
         return None
-    if tokens is not None:
+    if items is not None:
         rows = np.sort(np.random.default_rng(method.seed).permutation(rows)[:_SAMPLE_OF_SETS])
-        data, weights = tf_idf([tokens[row] for row in rows.tolist()]), None if weights is None else weights[rows]
+        data, weights = tf_idf(items[rows]), None if weights is None else weights[rows]
     metric = "euclidean" if prepared.metric == "euclidean" else "cosine"
     choose = partial(
         kmeanspp.choose_k, data, sample_weight=weights, metric=metric, random_state=method.seed, n_jobs=method.n_jobs

@@ -115,7 +115,7 @@ def _read(request: FitRequest, pieces: Pieces | None, notes: Notes) -> tuple[Sou
     source = Source(table, notes, request.reading.decimal)
     as_sets = None if method.method is None else method.method == "jaccard"
     prepared = prepare(source, replace(request.wishes, as_sets=as_sets))
-    if pieces is not None and prepared.rows.tokens is not None:
+    if pieces is not None and prepared.rows.items is not None:
         raise _too_large(request, "Clustering texts or baskets")
     return source, prepared
 
@@ -160,11 +160,9 @@ def _cluster(
             "--t1 and --t2",
         )
     # Canopy's own labels date from while its centres still moved, and a saved model could not repeat them.
-    labels = estimator.predict(rows.data) if method.canopy_only or pieces else estimator.labels_
-    if pieces is None:
-        return Outcome(source, prepared, model, model.labelling(source, rows, labels), method.seed), choice
-    whole = tally_of(pieces, estimator.labels_, model.n_clusters, everything.n_rows)
-    return Outcome(source, prepared, model, model.labelling(source, rows, labels), method.seed, whole), choice
+    labelling = model.labelling(source, rows, None if method.canopy_only or pieces else estimator.labels_)
+    whole = None if pieces is None else tally_of(pieces, estimator.labels_, model.n_clusters, everything.n_rows)
+    return Outcome(source, prepared, model, labelling, method.seed, whole), choice
 
 
 def _model(request: FitRequest, source: Source, prepared: Prepared, estimator: Any) -> Model:

@@ -3,9 +3,9 @@
 import math
 from numbers import Integral
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils._param_validation import StrOptions
@@ -17,13 +17,17 @@ from kmeanspp.algorithms.jaccard_medoids import search_medoids
 from kmeanspp.algorithms.tokens import Tokenizer
 from kmeanspp.arrays import Floats, Labels, generator_from
 from kmeanspp.blocks.set_clusters import Members, Nearest, SetClusters
-from kmeanspp.blocks.sets import as_matrix, listed_sets, take
+from kmeanspp.blocks.sets import as_matrix, renumbered, take
 from kmeanspp.estimators.base import COMMON_CONSTRAINTS, NON_NEGATIVE, POSITIVE_INTEGER, warn_of_missing_clusters
 from kmeanspp.estimators.inputs import check_enough_rows
 from kmeanspp.estimators.saving import Saveable
-from kmeanspp.estimators.set_inputs import Items, SetTraining, check_seed_items, item_weights, read_items
+from kmeanspp.estimators.set_inputs import Items, SetTraining, check_seed_items, item_weights, numbering, read_items
+from kmeanspp.kernels.sets import Sets
 from kmeanspp.monitor import Monitor
 from kmeanspp.threads import thread_count
+
+# Indexing a model takes far longer than labelling one item. Kept here, the index is never saved or pickled.
+_INDEXES: "WeakKeyDictionary[JaccardKMeans, tuple[SetClusters, dict[Any, int]]]" = WeakKeyDictionary()
 
 
 class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Saveable, BaseEstimator):
@@ -51,8 +55,8 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     max_iter : int, default=100
         The most sweeps over the items, or rounds of swaps.
     tol : float or None, default=None
-        "average" stops when a sweep moves at most this share of the distinct sets. None is 0, or 0.001 on data so large
-        that sweeps go in batches. "medoid" does not use it.
+        "average" stops when an exact sweep moves at most this share of the distinct sets. None is 0 on small data, and
+        otherwise 0.01. "medoid" does not use it.
     verbose : int, default=0
         Print a line for each iteration.
     random_state : int, RandomState or None, default=None
@@ -66,6 +70,8 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     ----------
     labels_ : ndarray of shape (n_samples,)
         What `predict` gives for each item. Unless `init` gave the seeds, the heaviest cluster is number 0.
+    distances_ : ndarray of shape (n_samples,)
+        Each item's distance to its cluster.
     inertia_ : float
         The weighted sum of squared distances from the items to their clusters. An item labelled -1 is at distance 1.
     medoid_indices_ : ndarray of shape (n_clusters_,)
@@ -152,8 +158,7 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Labels:
         """Fit, and return `labels_`."""
-        self._fit(X, sample_weight)
-        return self.labels_
+        return self.fit(X, sample_weight=sample_weight).labels_
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
         """Fit, and return each item's distance to each cluster."""
@@ -241,9 +246,10 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def _fit(self, X: Any, sample_weight: Any) -> Items:
         self._validate_params()
         self.__dict__.pop("labels_", None)  # A fit that fails must not leave the old clusters with the new columns.
+        _INDEXES.pop(self, None)
         with Monitor(self.verbose, self.progress) as monitor:
             items = read_items(X, self, reset=True, monitor=monitor)
-            check_enough_rows(len(items.sets.sizes), self.n_clusters)
+            check_enough_rows(len(items), self.n_clusters)
             training = SetTraining.of(items, sample_weight, thread_count(self.n_jobs))
             members, nearest = self._search(training, monitor)
         block, self.n_clusters_ = training.block, len(members.counts)
@@ -253,8 +259,8 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         self.medoid_indices_ = training.first_items[representatives(members, nearest)]
         labels, distances = nearest.labels[training.positions], nearest.distances[training.positions]
         if (others := np.flatnonzero(training.positions < 0)).size:
-            labels[others], distances[others], _ = self._clusters().nearest(items.sets, others)
-        self.inertia_ = _cost(distances, training.weights)
+            labels[others], distances[others], _ = self._nearest(items[others])
+        self.distances_, self.inertia_ = distances, _cost(distances, training.weights)
         self.labels_: Labels = labels
         warn_of_missing_clusters(self.n_clusters_, self.n_clusters)
         return items
@@ -282,26 +288,21 @@ class JaccardKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         return read_items(X, self, reset=False)
 
     def _nearest(self, items: Items) -> Nearest:
-        return self._clusters().nearest(items.in_terms_of(self._vocabulary))
+        clusters, sets = self._indexed(items)
+        return clusters.nearest(sets)
 
     def _distances(self, items: Items) -> Floats:
-        return self._clusters().distances(items.in_terms_of(self._vocabulary))
+        clusters, sets = self._indexed(items)
+        return clusters.distances(sets)
 
-    def _clusters(self) -> SetClusters:
-        """An index of the stored members. They may come from a file and kernels trust them, so they are checked."""
-        matrix = sparse.csr_array(self._members, copy=True)
-        matrix.check_format(full_check=True)
-        shares, counts = np.array(self._shares, np.float64), np.array(self._counts, np.intp)
-        if not (
-            counts.ndim == shares.ndim == 1
-            and matrix.shape == (len(shares), len(self._vocabulary))
-            and 0 < len(shares) == sum(counts.tolist())
-            and min(counts.min(), np.diff(matrix.indptr).min()) > 0
-            and ((shares > 0) & (shares <= 1)).all()
-        ):
-            raise ValueError("The model's clusters are damaged. Fit it again.")
-        sets, members = listed_sets(matrix.indptr, matrix.indices), Members(np.arange(len(shares)), shares, counts)
-        return SetClusters(sets, len(self._vocabulary), members, thread_count(self.n_jobs))
+    def _indexed(self, items: Items) -> tuple[SetClusters, Sets]:
+        """The clusters, and the items with their tokens numbered to match."""
+        if self not in _INDEXES:
+            clusters = SetClusters.restored(self._members, len(self._vocabulary), self._shares, self._counts)
+            _INDEXES[self] = clusters, numbering(self._vocabulary)
+        clusters, numbers = _INDEXES[self]
+        clusters.threads = thread_count(self.n_jobs)
+        return clusters, renumbered(items.sets, items.numbered_by(numbers))
 
     @property
     def _n_features_out(self) -> int:

@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
-from itertools import chain, count
+from functools import cached_property
+from itertools import chain, count, repeat
 from numbers import Real
 from typing import Any
 
@@ -29,18 +30,45 @@ _PLAIN_COLLECTIONS = {list, tuple, set, frozenset}
 
 @dataclass(frozen=True)
 class Items:
-    """The caller's items as sets, with each set's tokens in order."""
+    """How often each item has each token."""
 
-    sets: Sets
+    counts: Any  # CSR, with sorted columns and no zeros.
     vocabulary: list[Any]  # In an order that owes nothing to the items' order or to Python's hashes.
 
-    def in_terms_of(self, vocabulary: list[Any]) -> Sets:
-        numbers = dict(zip(vocabulary, count(), strict=False))
-        return renumbered(self.sets, np.array([numbers.get(token, -1) for token in self.vocabulary], np.int32))
+    def __len__(self) -> int:
+        return int(self.counts.shape[0])
+
+    def __getitem__(self, rows: Array) -> "Items":
+        return Items(self.counts[rows], self.vocabulary)
+
+    @cached_property
+    def sets(self) -> Sets:
+        return listed_sets(self.counts.indptr, self.counts.indices)
+
+    def tokens_of(self, row: int) -> tuple[Any, ...]:
+        columns = self.counts.indices[self.counts.indptr[row] : self.counts.indptr[row + 1]]
+        return tuple(self.vocabulary[column] for column in columns)
+
+    def numbered_by(self, numbers: Mapping[Any, int]) -> Array:
+        """Another vocabulary's number for each token of this one, or -1."""
+        return np.fromiter(map(numbers.get, self.vocabulary, repeat(-1)), np.int32, len(self.vocabulary))
+
+    def counts_of(self, tokens: Sequence[Any]) -> Any:
+        """The counts, with a column for each of these distinct tokens and no other."""
+        columns = self.numbered_by(numbering(tokens))[self.counts.indices]
+        known = columns >= 0
+        starts = offsets(known)[self.counts.indptr]
+        return sparse.csr_array((self.counts.data[known], columns[known], starts), (len(self), len(tokens)))
+
+
+def numbering(tokens: Iterable[Any]) -> dict[Any, int]:
+    return dict(zip(tokens, count(), strict=False))
 
 
 def read_items(X: Any, estimator: Any, *, reset: bool, monitor: Monitor = QUIET) -> Items:
     """Read `X`, recording or checking the estimator's columns if it is a matrix."""
+    if isinstance(X, Items):
+        return X
     if not isinstance(X, str):
         refuse_large(X, estimator)
     X = _rows_of(X)
@@ -53,7 +81,7 @@ def read_items(X: Any, estimator: Any, *, reset: bool, monitor: Monitor = QUIET)
         return _read_matrix(X, estimator, reset)
     for name in "n_features_in_", "feature_names_in_":
         vars(estimator).pop(name, None)
-    return _read_tokens(X, estimator.tokenizer, monitor)
+    return read_tokens(X, estimator.tokenizer, monitor)
 
 
 def _rows_of(X: Any) -> Any:
@@ -96,7 +124,8 @@ def _read_matrix(X: Any, estimator: Any, reset: bool) -> Items:
         step = max(_CELLS_AT_ONCE // X.shape[1], 1)
         matrix = sparse.vstack([_flags(X[start : start + step]) for start in range(0, len(X), step)], format="csr")
     columns = np.unique(matrix.indices)
-    return Items(listed_sets(matrix.indptr, np.searchsorted(columns, matrix.indices)), columns.tolist())
+    used = matrix.data, np.searchsorted(columns, matrix.indices), matrix.indptr
+    return Items(sparse.csr_array(used, (matrix.shape[0], len(columns))), columns.tolist())
 
 
 def _flags(rows: Array) -> Any:
@@ -109,7 +138,8 @@ def _flags(rows: Array) -> Any:
     return sparse.csr_array(flags)
 
 
-def _read_tokens(items: list[Any], tokenizer: Tokenizer, monitor: Monitor) -> Items:
+def read_tokens(items: list[Any], tokenizer: Tokenizer = None, monitor: Monitor = QUIET) -> Items:
+    """Count the tokens of texts or collections."""
     if not items:
         raise ValueError("X holds no items.")
     numbers: dict[Any, int] = defaultdict(count().__next__)
@@ -128,9 +158,9 @@ def _read_tokens(items: list[Any], tokenizer: Tokenizer, monitor: Monitor) -> It
     ranks = np.full(len(numbers), -1, np.int32)
     ranks[np.fromiter(map(numbers.__getitem__, vocabulary), np.intp)] = np.arange(len(vocabulary))
     starts, listed, _ = renumbered(Sets(offsets(lengths), np.concatenate(tokens), lengths), ranks)
-    matrix = sparse.csr_array((np.ones(len(listed), bool), listed, starts), (len(items), len(vocabulary)))
+    matrix = sparse.csr_array((np.ones(len(listed), np.float32), listed, starts), (len(items), len(vocabulary)))
     matrix.sum_duplicates()
-    return Items(listed_sets(matrix.indptr, matrix.indices), vocabulary)
+    return Items(matrix, vocabulary)
 
 
 def _tokens_of(item: Any, split: Callable[[str], Iterable[Any]]) -> Collection[Any]:
@@ -204,10 +234,9 @@ class SetTraining:
 
 
 def item_weights(items: Items, sample_weight: Any) -> Floats:
-    n_items = len(items.sets.sizes)
-    weights = check_weights(sample_weight, n_items)
+    weights = check_weights(sample_weight, len(items))
     if weights is None:
-        return np.ones(n_items)
+        return np.ones(len(items))
     with np.errstate(over="ignore"):
         if math.isinf(weights.sum()):
             raise ValueError("The sum of sample_weight overflows. Scale it down.")

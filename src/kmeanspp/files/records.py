@@ -1,8 +1,9 @@
 """Reading JSON and JSON Lines."""
 
-import io
 import json
 import math
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -29,14 +30,17 @@ def _parse(text: str, name: str) -> Any:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _not_json(name, error.lineno, error) from error
-    values = []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    filled = list(filter(str.strip, lines))
+    with suppress(json.JSONDecodeError):  # as one array, the lines take half the time and share their keys
+        if len(values := json.loads(f"[{','.join(filled)}]")) == len(filled):
+            return values
+    for number, line in enumerate(lines, 1):
         try:
-            if line.strip():
-                values.append(json.loads(line))
+            json.loads(line.strip() or "0")
         except json.JSONDecodeError as error:
             raise _not_json(name, number, error) from error
-    return values
+    raise InputError(f"{name} is not valid JSON. Save it as an array or as JSON Lines.")
 
 
 def _not_json(name: str, line: int, error: json.JSONDecodeError) -> InputError:
@@ -66,7 +70,7 @@ def _tabulate(content: Any, name: str, notes: Notes) -> Table:
     if not named:
         content = [_as_record(value) for value in content]
     records = [_flattened(record) for record in content]
-    keys = list({key: None for record in records for key in record})
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
     check_shape(name, len(records), len(keys))
     names = usable_names(keys, name, notes)
     columns = [_column(title, [record.get(key) for record in records]) for title, key in zip(names, keys, strict=True)]
@@ -129,7 +133,7 @@ def _column(name: str, values: list[Any]) -> pl.Series:
         if items <= {str} or items <= {int, float}:
             return pl.Series(name, values, pl.List(pl.Float64 if items - {str} else pl.String), strict=False)
     largest = max((abs(value) for value in values if type(value) is int), default=0) if int in kinds else 0
-    if kinds == {bool} or (kinds == {int} and largest < 2**63):
+    if kinds in ({bool}, {str}) or (kinds == {int} and largest < 2**63):
         return pl.Series(name, values)
     if float in kinds and kinds <= {int, float} and largest < 2**53:
         return pl.Series(name, values, pl.Float64, strict=False)

@@ -26,7 +26,7 @@ def trim(
     Where the grid is not the `whole` file, it keeps its columns, and has footnotes only if it is the `last` piece.
     """
     nameless = set(numbered_names(cells.width)) if whole else set()
-    cells = cells.drop(column.name for column in cells if column.name in nameless and (_stripped(column) == "").all())
+    cells = cells.drop(column.name for column in cells if column.name in nameless and _is_blank(column))
     if cells.is_empty():
         return cells, origin
     empty = _rows_where_all(cells, [""] * cells.width)
@@ -51,6 +51,10 @@ def trim(
 
 def _stripped(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().fill_null("")
+
+
+def _is_blank(cells: pl.Series) -> bool:
+    return cells.is_empty() or (not (cells[0] or "").strip() and (_stripped(cells) == "").all())
 
 
 def _rows_where_all(cells: pl.DataFrame, wanted: Sequence[str]) -> np.ndarray:

@@ -9,7 +9,7 @@ import polars as pl
 
 from kmeanspp.files.numbers import is_missing, may_hold_numbers
 from kmeanspp.files.table import as_text, spread
-from kmeanspp.prepare.source import Source
+from kmeanspp.prepare.source import Source, for_each_column
 
 
 class Role(StrEnum):
@@ -64,7 +64,10 @@ _MOST_RATING_LEVELS = 6
 
 def classify(source: Source) -> list[Column]:
     """Give every column of the table its role."""
-    columns = [_classify(source, cells, is_first=not at) for at, cells in enumerate(source.table.cells)]
+    cells = source.table.cells
+    numeric = {column.name for column in cells if may_hold_numbers(column)}
+    for_each_column(source.readings, list(numeric), cells.height)
+    columns = [_classify(source, column, column.name in numeric, is_first=not at) for at, column in enumerate(cells)]
     if [column.name for column in columns[-2:]] == ["cluster", "distance"] and len(columns) > 2:
         columns[-2:] = [Column(column.name, Role.RESULT) for column in columns[-2:]]
     return columns
@@ -83,7 +86,7 @@ def count_words(cells: pl.Series) -> float:
     return float(words.to_numpy().mean())
 
 
-def _classify(source: Source, cells: pl.Series, *, is_first: bool) -> Column:
+def _classify(source: Source, cells: pl.Series, is_numeric: bool, *, is_first: bool) -> Column:
     name, dtype = cells.name, cells.dtype
     if cells.null_count() == len(cells):
         return Column(name, Role.EMPTY)
@@ -93,7 +96,7 @@ def _classify(source: Source, cells: pl.Series, *, is_first: bool) -> Column:
         return Column(name, _role_of_lists(cells))
     if dtype == pl.Boolean:
         return Column(name, Role.CODE)
-    if may_hold_numbers(cells):
+    if is_numeric:
         values, strays = source.glance(name).to_numpy(), source.readings(name).strays
         values = values[~np.isnan(values)]
         few_spellings = 0 < len(strays) <= len(values) and cells.gather(strays).n_unique() <= 2

@@ -1,7 +1,7 @@
 """Preparing numbers: columns of measures, latitude and longitude, or a column of vectors."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -9,10 +9,12 @@ import polars as pl
 from kmeanspp.files.messages import InputError, counted, listed
 from kmeanspp.files.numbers import first_true
 from kmeanspp.prepare.rows import Preparation, Rows, note_unlabelled
-from kmeanspp.prepare.source import Source
+from kmeanspp.prepare.source import Source, for_each_column
+from kmeanspp.threads import over_ranges
 
 EARTH_RADIUS_KM = 6371.0088
 _HEAVY_SKEW = 2.0
+_BLOCK_ROWS = 4096
 _LARGEST = 1e150  # its square still fits a float
 
 
@@ -32,19 +34,24 @@ class Measures(Preparation):
         counting = _usable(values) if weights is None else _usable(values) & (weights > 0)
         if not counting.all():
             values, weights = values.filter(counting), None if weights is None else weights[counting]
-        width = values.width
-        medians = np.nan_to_num(values.median().to_numpy()[0].astype(np.float64))
-        measures = cls(values.columns, medians, np.zeros(width), np.zeros(width), np.ones(width))
-        if not standardise or values.is_empty():
-            return measures
-        for at, column in enumerate(values):
-            if logs and (floor := _floor_of_heavy_tail(column)):
-                measures.floors[at] = floor
-            tamed = measures._tamed(column, at)
-            measures.offsets[at] = mean = np.average(tamed, weights=weights)
-            spread = np.sqrt(np.average(np.square(tamed - mean), weights=weights))
-            measures.scales[at] = spread if spread > 1e-14 * abs(mean) else 1.0
-        return measures
+        names, width = values.columns, values.width
+        if values.is_empty():
+            return cls(names, np.zeros(width), np.zeros(width), np.zeros(width), np.ones(width))
+
+        def describe(name: str) -> tuple[float, float, float, float]:
+            column = values[name]
+            median = cast(float, column.median() or 0.0)
+            if not standardise:
+                return median, 0.0, 0.0, 1.0
+            floor = _floor_of_heavy_tail(column) if logs else 0.0
+            numbers = column.to_numpy().astype(np.float64, copy=False)
+            numbers = np.where(np.isnan(numbers), median, numbers) if column.has_nulls() else numbers
+            numbers = _logged(numbers, floor) if floor else numbers
+            mean = np.average(numbers, weights=weights)
+            spread = np.sqrt(np.average(np.square(numbers - mean), weights=weights))
+            return median, floor, mean, spread if spread > 1e-14 * abs(mean) else 1.0
+
+        return cls(names, *np.array(for_each_column(describe, names, values.height)).T.copy())
 
     @property
     def logged(self) -> list[str]:
@@ -74,17 +81,23 @@ class Measures(Preparation):
         is_whole_matrix = matrix is not None and values.columns == source.table.cells.columns and usable.all()
         if is_whole_matrix and not gaps and not self.changes_values:
             return Rows(matrix, usable, values)
-        scaled = {
-            column.name: (self._tamed(column, at) - self.offsets[at]) / self.scales[at]
-            for at, column in enumerate(values)
-        }
-        return Rows(pl.DataFrame(scaled).to_numpy(order="c"), usable, values)
+        return Rows(self._scaled(values), usable, values)
 
-    def _tamed(self, column: pl.Series, at: int) -> np.ndarray:
-        numbers = column.to_numpy().astype(np.float64, copy=False)
-        if column.has_nulls():
-            numbers = np.where(np.isnan(numbers), self.medians[at], numbers)
-        return np.sign(numbers) * np.log1p(np.abs(numbers) / self.floors[at]) if self.floors[at] else numbers
+    def _scaled(self, values: pl.DataFrame) -> np.ndarray:
+        columns, logged = [column.to_numpy() for column in values], self.floors > 0
+        scaled = np.empty(values.shape)
+
+        def fill(start: int, stop: int) -> None:
+            for first in range(start, stop, _BLOCK_ROWS):
+                span = slice(first, min(first + _BLOCK_ROWS, stop))
+                rows = np.array([column[span] for column in columns], np.float64).T
+                np.copyto(rows, self.medians, where=np.isnan(rows))
+                rows[:, logged] = _logged(rows[:, logged], self.floors[logged])
+                rows -= self.offsets
+                np.divide(rows, self.scales, out=scaled[span])
+
+        over_ranges(fill, len(scaled), 5 * scaled.size, pl.thread_pool_size(), step=_BLOCK_ROWS)
+        return scaled
 
     def centers(self, estimator: Any) -> list[list[Any]]:
         return list(self.restore(estimator.cluster_centers_).tolist())
@@ -116,6 +129,10 @@ def _usable(values: pl.DataFrame) -> np.ndarray:
         if column.has_nulls():
             gaps += column.is_null().to_numpy()
     return gaps * 2 <= values.width
+
+
+def _logged(numbers: np.ndarray, floor: float | np.ndarray) -> np.ndarray:
+    return np.asarray(np.sign(numbers) * np.log1p(np.abs(numbers) / floor))
 
 
 def _floor_of_heavy_tail(column: pl.Series) -> float:

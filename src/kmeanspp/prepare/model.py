@@ -94,13 +94,13 @@ class Model(Saveable):
 
     def label(self, source: Source) -> Labelling:
         """Prepare and label a table."""
-        rows = self.preparation.encode(source, self._columns_in(source.table))
-        labels = self.estimator.predict(rows.data) if rows.usable.any() else np.zeros(0, dtype=np.int32)
-        return self.labelling(source, rows, labels)
+        return self.labelling(source, self.preparation.encode(source, self._columns_in(source.table)))
 
-    def labelling(self, source: Source, rows: Rows, labels: np.ndarray) -> Labelling:
-        """Measure the labelled rows' distances, and put both back among the table's rows."""
-        distances = self.preparation.distances(self.estimator, rows.data, np.maximum(labels, 0))
+    def labelling(self, source: Source, rows: Rows, labels: np.ndarray | None = None) -> Labelling:
+        """Label prepared rows, unless their `labels` are known, and put the results back among the table's rows."""
+        if not rows.usable.any():
+            return Labelling(np.full(len(rows.usable), -1, np.int32), np.full(len(rows.usable), np.nan))
+        labels, distances = self.preparation.label(self.estimator, rows.data, labels)
         if apart := int((labels < 0).sum()):
             source.notes.add(f"Left {counted(apart, 'row')} unlabelled as belonging to no cluster.")
         return Labelling(rows.spread_out(labels, -1), rows.spread_out(np.where(labels < 0, np.nan, distances), np.nan))

@@ -1,7 +1,6 @@
 """What every way of preparing a table has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from kmeanspp.estimators.saving import Saveable
+from kmeanspp.estimators.set_inputs import Items
 from kmeanspp.files.messages import counted
 from kmeanspp.prepare.source import Source
+from kmeanspp.threads import over_ranges
 
 _BLOCK_CELLS = 2**17
 
@@ -20,12 +21,12 @@ class Rows:
     """A table's usable rows, ready for an estimator."""
 
     data: Any
-    """A matrix, or a list of sets of tokens."""
+    """A matrix or, for Jaccard, the `items`."""
     usable: np.ndarray
     """Which of the table's rows these are."""
     values: pl.DataFrame | None = None
     """Their measures in the original units, with gaps as they were."""
-    tokens: Sequence[Sequence[str]] | None = None
+    items: Items | None = None
     """Their words or items."""
 
     def spread_out(self, results: np.ndarray, filler: float) -> np.ndarray:
@@ -54,19 +55,28 @@ class Preparation(Saveable, ABC):
     def centers(self, estimator: Any) -> list[list[Any]]:
         """The fitted centres in the file's own terms."""
 
+    def label(self, estimator: Any, data: Any, labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's cluster, and its distance from it. `labels` are given if the estimator was fitted on `data`."""
+        labels = estimator.predict(data) if labels is None else labels
+        return labels, self.distances(estimator, data, np.maximum(labels, 0))
+
     def distances(self, estimator: Any, data: Any, labels: np.ndarray) -> np.ndarray:
         """How far each row is from the centre of its cluster, by the estimator's metric."""
         centers = np.asarray(estimator.cluster_centers_, dtype=np.float64)
         on_sphere = estimator.metric == "cosine"
         distances = np.empty(len(labels))
         step = max(1, _BLOCK_CELLS // data.shape[1])
-        for start in range(0, len(labels), step):
-            rows, own = data[start : start + step].astype(np.float64, copy=False), centers[labels[start : start + step]]
-            gaps = _unit_rows(rows) - _unit_rows(own) if on_sphere else rows - own
-            squares = np.einsum("ij,ij->i", gaps, gaps)
-            # Half the squared chord is 1 - cos, with no digits lost at small angles.
-            found = np.where(rows.any(axis=1), squares / 2, 1.0) if on_sphere else np.sqrt(squares)
-            distances[start : start + step] = found
+
+        def measure(start: int, stop: int) -> None:
+            for first in range(start, stop, step):
+                span = slice(first, first + step)
+                rows, own = data[span].astype(np.float64, copy=False), centers[labels[span]]
+                gaps = unit_rows(rows) - unit_rows(own) if on_sphere else rows - own
+                squares = np.einsum("ij,ij->i", gaps, gaps)
+                # Half the squared chord is 1 - cos, with no digits lost at small angles.
+                distances[span] = np.where(rows.any(axis=1), squares / 2, 1.0) if on_sphere else np.sqrt(squares)
+
+        over_ranges(measure, len(labels), 3 * data.size, pl.thread_pool_size(), step)
         return distances
 
 
@@ -76,6 +86,6 @@ def note_unlabelled(source: Source, usable: np.ndarray, reason: str) -> None:
         source.notes.add(f"Left {counted(int((~usable).sum()), 'row')} unlabelled as {reason} (first: {first}).")
 
 
-def _unit_rows(rows: np.ndarray) -> np.ndarray:
+def unit_rows(rows: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(rows / np.where(lengths > 0, lengths, 1))

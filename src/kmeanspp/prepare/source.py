@@ -1,13 +1,16 @@
 """A table whose columns are read as numbers on demand, once each."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import polars as pl
 
 from kmeanspp.files.messages import InputError, Notes, counted, quoted
 from kmeanspp.files.numbers import Readings, first_true, may_hold_numbers, read_numbers
 from kmeanspp.files.table import Table, as_text
+from kmeanspp.threads import Result, run_all
+
+_WORTH_THREADS = 20_000
 
 
 class Source:
@@ -45,6 +48,7 @@ class Source:
 
     def numbers(self, names: Sequence[str]) -> pl.DataFrame:
         """Columns as floats for use. Stray cells become gaps, with a note; an ambiguous number is an error."""
+        for_each_column(self.readings, names, self.table.cells.height)
         columns = [self._settled(name) for name in names]
         self.used.update(zip(names, columns, strict=True))
         if grouped := [
@@ -103,3 +107,8 @@ class Source:
         readings = self.readings(name)
         nonzero = readings.with_point != 0
         return "." if (readings.with_point.abs() < readings.with_comma.abs()).filter(nonzero).all() else None
+
+
+def for_each_column(task: Callable[[str], Result], names: Sequence[str], n_rows: int) -> list[Result]:
+    """The task's result for each column. Polars and NumPy release the GIL, so long columns are worth threads."""
+    return run_all([partial(task, name) for name in names], pl.thread_pool_size() if n_rows >= _WORTH_THREADS else 1)

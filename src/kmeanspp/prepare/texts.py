@@ -1,9 +1,7 @@
 """Preparing texts and baskets: as sets of tokens for Jaccard, or weighted by TF-IDF for cosine."""
 
 import csv
-import sys
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +9,11 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from kmeanspp.algorithms.tokens import splitter
+from kmeanspp.estimators.set_inputs import Items, read_tokens
 from kmeanspp.files.numbers import is_missing
 from kmeanspp.files.table import as_text, spread
 from kmeanspp.prepare.rows import Preparation, Rows, note_unlabelled
 from kmeanspp.prepare.source import Source
-
-Tokens = Sequence[Sequence[str]]
 
 _CENTER_TOKENS = 10
 _MAX_VOCABULARY = 50_000
@@ -28,21 +24,24 @@ class Sets(Preparation):
     """Each row becomes a set of tokens. A row with none is left unlabelled."""
 
     @abstractmethod
-    def tokens(self, source: Source, names: list[str]) -> Tokens:
+    def items(self, source: Source, names: list[str]) -> Items:
         """The tokens of every row."""
 
     def encode(self, source: Source, names: list[str]) -> Rows:
-        tokens = self.tokens(source, names)
-        usable = np.fromiter(map(bool, tokens), dtype=bool, count=len(tokens))
+        items = self.items(source, names)
+        usable = np.diff(items.counts.indptr) > 0
         note_unlabelled(source, usable, f"having no {self.noun}s")
-        kept = [row for row in tokens if row]
-        return Rows(kept, usable, tokens=kept)
+        kept = items[usable]
+        return Rows(kept, usable, items=kept)
 
     def centers(self, estimator: Any) -> list[list[Any]]:
         return [list(tokens) for tokens in estimator.top_tokens(_CENTER_TOKENS)]
 
-    def distances(self, estimator: Any, data: Any, labels: np.ndarray) -> np.ndarray:
-        return np.asarray(estimator.nearest_distances(data)) if data else np.zeros(0)
+    def label(self, estimator: Any, data: Any, labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        if labels is not None:
+            return labels, estimator.distances_
+        found = estimator._nearest(data)  # one search gives both
+        return found.labels, found.distances
 
 
 @dataclass
@@ -55,11 +54,9 @@ class Texts(Sets):
     def noun(self) -> str:
         return "word"
 
-    def tokens(self, source: Source, names: list[str]) -> Tokens:
+    def items(self, source: Source, names: list[str]) -> Items:
         cells = as_text(source.table.cells[names[0]])
-        split = splitter(self.tokenizer)
-        # With one copy of each word, a long file's tokens take a fraction of the memory.
-        return [list(map(sys.intern, split(text))) for text in cells.set(is_missing(cells), "")]
+        return read_tokens(cells.set(is_missing(cells), "").to_list(), self.tokenizer)
 
 
 @dataclass
@@ -82,15 +79,16 @@ class Baskets(Sets):
         counts = {mark: spread(cells).str.count_matches(mark, literal=True).sum() for mark in ",;|"}
         return cls(names, max(counts, key=counts.__getitem__))
 
-    def tokens(self, source: Source, names: list[str]) -> Tokens:
+    def items(self, source: Source, names: list[str]) -> Items:
         if self.flags:
             present = source.numbers(names).fill_null(0).to_numpy() != 0
-            return [[self.columns[at] for at in np.flatnonzero(row)] for row in present]
+            order = np.argsort(self.columns)
+            return Items(sparse.csr_array(present[:, order], dtype=np.float32), sorted(self.columns))
         separator = source.table.separator if source.table.baskets else self.separator
         lists = pl.DataFrame([_listed_items(source.table.cells[name], separator) for name in names])
         item = pl.element().str.normalize("NFC").str.strip_chars().str.to_lowercase()
         items = pl.concat_list(pl.all()).list.eval(item).list.eval(pl.element().filter(~pl.element().is_in(["", "na"])))
-        return lists.select(items).to_series().to_list()
+        return read_tokens(lists.select(items).to_series().to_list())
 
 
 def _listed_items(cells: pl.Series, separator: str | None) -> pl.Series:
@@ -121,8 +119,8 @@ class Weighted(Preparation):
         return self.sets.noun
 
     @classmethod
-    def learn(cls, sets: Sets, tokens: Tokens) -> "Weighted":
-        return cls(sets.columns, sets, *_learn_idf(tokens))
+    def learn(cls, sets: Sets, items: Items) -> "Weighted":
+        return cls(sets.columns, sets, *_learn_idf(items))
 
     def encode(self, source: Source, names: list[str]) -> Rows:
         return self.encode_rows(source, self.sets.encode(source, names))
@@ -131,8 +129,7 @@ class Weighted(Preparation):
         vectors = _weigh(rows.data, self.vocabulary, self.idf)
         known = np.diff(vectors.indptr) > 0
         note_unlabelled(source, rows.spread_out(known, True), f"having no {self.noun} that the model knows")
-        tokens = [row for row, kept in zip(rows.data, known, strict=True) if kept]
-        return Rows(vectors[known], rows.spread_out(known, False), tokens=tokens)
+        return Rows(vectors[known], rows.spread_out(known, False), items=rows.data[known])
 
     def centers(self, estimator: Any) -> list[list[Any]]:
         """The tokens that weigh most in each centre, beyond their weight in the others."""
@@ -151,32 +148,19 @@ class Weighted(Preparation):
         return np.asarray(np.maximum(1 - dots / np.maximum(np.linalg.norm(centers, axis=1), 1e-300)[labels], 0))
 
 
-def tf_idf(tokens: Tokens) -> Any:
+def tf_idf(items: Items) -> Any:
     """Rows as sparse unit vectors, with weights learnt from these rows alone."""
-    return _weigh(tokens, *_learn_idf(tokens))
+    return _weigh(items, *_learn_idf(items))
 
 
-def _learn_idf(tokens: Tokens) -> tuple[list[str], np.ndarray]:
-    counts, vocabulary = count_tokens(tokens)
-    frequency = np.bincount(counts.indices, minlength=len(vocabulary))
-    commonest = np.sort(np.argsort(-frequency, kind="stable")[:_MAX_VOCABULARY])
-    return [vocabulary[at] for at in commonest], np.log((1 + len(tokens)) / (1 + frequency[commonest])) + 1
+def _learn_idf(items: Items) -> tuple[list[str], np.ndarray]:
+    frequency = np.bincount(items.counts.indices)
+    commonest = np.sort(np.argsort(-frequency, kind="stable")[: min(_MAX_VOCABULARY, np.count_nonzero(frequency))])
+    return [items.vocabulary[at] for at in commonest], np.log((1 + len(items)) / (1 + frequency[commonest])) + 1
 
 
-def _weigh(tokens: Tokens, vocabulary: list[str], idf: np.ndarray) -> Any:
-    vectors, _ = count_tokens(tokens, vocabulary)
+def _weigh(items: Items, vocabulary: list[str], idf: np.ndarray) -> Any:
+    vectors = items.counts_of(vocabulary).astype(np.float64)
     vectors.data = (1 + np.log(vectors.data)) * idf[vectors.indices]
     vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(vectors.indptr))
     return vectors
-
-
-def count_tokens(tokens: Tokens, vocabulary: list[str] | None = None) -> tuple[Any, list[str]]:
-    """A sparse matrix of how often each row has each token, and the tokens of its columns."""
-    if vocabulary is None:
-        vocabulary = sorted({token for row in tokens for token in row})
-    position = {token: at for at, token in enumerate(vocabulary)}
-    columns = np.array([position.get(token, -1) for row in tokens for token in row], dtype=np.int32)
-    rows = np.repeat(np.arange(len(tokens), dtype=np.int32), [len(row) for row in tokens])
-    known = columns >= 0
-    entries = (np.ones(known.sum()), (rows[known], columns[known]))
-    return sparse.csr_array(entries, shape=(len(tokens), len(vocabulary))), vocabulary

@@ -35,17 +35,21 @@ def cross_tabulate(outcome: Outcome) -> list[CrossTab]:
 
 def _cross_tab(outcome: Outcome, column: Column) -> CrossTab | None:
     labelled = outcome.labelling.labels >= 0
-    cells, title = as_text(outcome.source.table.cells[column.name]).filter(labelled).rename("level"), column.name
+    cells, title = as_text(outcome.source.table.cells[column.name]).filter(labelled).rename("cell"), column.name
     if column.role == Role.DATE:
         cells, title = cells.str.extract(r"\b((?:19|20)\d\d)\b"), f"{title}, by year"
-    cells = cells.str.normalize("NFC").str.strip_chars().set(is_missing(cells), "(missing)")
-    frequent = cells.value_counts().sort("count", "level", descending=[True, False])
+    cells = cells.fill_null("")
+    spellings = cells.value_counts()
+    level = spellings["cell"].str.normalize("NFC").str.strip_chars().set(is_missing(spellings["cell"]), "(missing)")
+    spellings = spellings.with_columns(level=level)
+    frequent = spellings.group_by("level").agg(pl.col("count").sum()).sort("count", "level", descending=[True, False])
     shown = frequent.head(_MOST_LEVELS_SHOWN)
     if len(frequent) < 2 or len(frequent) * 2 > len(cells) or shown["count"].sum() * 4 < len(cells):
         return None
     levels = shown.sort(pl.col("level").cast(pl.Float64, strict=False), "level", nulls_last=True)["level"].to_list()
     levels.sort(key=lambda level: level == "(missing)")
-    codes = cells.replace_strict(levels, list(range(len(levels))), default=len(levels)).to_numpy()
+    code_of_spelling = level.replace_strict(levels, list(range(len(levels))), default=len(levels))
+    codes = cells.replace_strict(spellings["cell"], code_of_spelling).to_numpy()
     levels += ["(other)"] * (len(frequent) > len(levels))
     counts = np.zeros((outcome.n_clusters, len(levels)), dtype=np.int64)
     np.add.at(counts, (outcome.labelling.labels[labelled], codes), 1)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -54,8 +53,3 @@ class Outcome:
             counting &= self.prepared.weights > 0
         rows = np.flatnonzero(counting)
         return np.sort(np.random.default_rng(self.seed).choice(rows, min(count, len(rows)), replace=False))
-
-    def data_of(self, rows: np.ndarray) -> Any:
-        """Some of the prepared rows, in the form that the estimator takes."""
-        data = self.prepared.rows.data
-        return [data[row] for row in rows] if isinstance(data, list) else data[rows]

@@ -130,18 +130,16 @@ def _typical_rows(outcome: Outcome, profiles: Profiles, clusters: list[int]) -> 
     numbers = np.concatenate([origin.row_numbers for origin in table.origins])
     by_distance = np.lexsort((labelling.distances, labelling.labels))
     starts = np.searchsorted(labelling.labels[by_distance], np.arange(outcome.n_clusters + 1))
-    tokens, position = outcome.prepared.rows.tokens, np.cumsum(outcome.prepared.rows.usable) - 1
+    items, position = outcome.prepared.rows.items, np.cumsum(outcome.prepared.rows.usable) - 1
     examples = {}
     for cluster in clusters:
-        nearest = by_distance[starts[cluster] : starts[cluster + 1]][: 200 if tokens else count]
-        if tokens:
-            nearest = np.array(
-                list({frozenset(tokens[position[row]]): row for row in nearest[::-1]}.values()), dtype=int
-            )
+        nearest = by_distance[starts[cluster] : starts[cluster + 1]][: 200 if items else count]
+        if items:
+            nearest = np.array(list({items.tokens_of(position[row]): row for row in nearest[::-1]}.values()), dtype=int)
             nearest = nearest[np.argsort(labelling.distances[nearest], kind="stable")][:count]
         cells = list(zip(*(as_text(table.cells[name].gather(nearest)) for name in columns), strict=True))
-        if tokens and outcome.prepared.preparation.noun == "item":
-            cells = [(", ".join(tokens[position[row]]),) for row in nearest]
+        if items and outcome.prepared.preparation.noun == "item":
+            cells = [(", ".join(items.tokens_of(position[row])),) for row in nearest]
         rows = [[shortened(cell or "", length) for cell in row] for row in cells]
         examples[cluster] = Examples(columns, list(zip(numbers[nearest].tolist(), rows, strict=True)))
     return examples

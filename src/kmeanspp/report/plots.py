@@ -13,9 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy import sparse
-from sklearn.decomposition import PCA
+from sklearn.utils.extmath import randomized_svd
 
 from kmeanspp.algorithms.choosing import KChoice
+from kmeanspp.estimators.set_inputs import Items
 from kmeanspp.files.messages import shortened
 from kmeanspp.prepare.measures import Measures, Places
 from kmeanspp.prepare.texts import tf_idf
@@ -70,7 +71,10 @@ class _Plane:
 def _figure(width: float, height: float) -> Iterator[Figure]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has the fonts that Matplotlib lacks
-        yield Figure(figsize=(width, height), layout="constrained")
+        # Fixed margins, in inches: fitting them to the labels would draw everything twice.
+        figure = Figure(figsize=(width, height))
+        figure.subplots_adjust(0.95 / width, 0.5 / height, 1 - 0.2 / width, 1 - 0.3 / height, wspace=0.25)
+        yield figure
 
 
 def _as_svg(figure: Figure) -> str:
@@ -129,7 +133,7 @@ def _mark_centers(axes: Axes, centers: np.ndarray, clusters: np.ndarray) -> None
 
 
 def _plane(outcome: Outcome, rows: np.ndarray) -> _Plane:
-    preparation, data = outcome.prepared.preparation, outcome.data_of(rows)
+    preparation, data = outcome.prepared.preparation, outcome.prepared.rows.data[rows]
     names, values = preparation.columns, outcome.prepared.rows.values
     if isinstance(preparation, Places) and values is not None:
         points, centers = values[rows].to_numpy()[:, ::-1].copy(), np.array(outcome.model.centers())[:, ::-1]
@@ -148,7 +152,7 @@ def _plane(outcome: Outcome, rows: np.ndarray) -> _Plane:
         points, centers = np.column_stack([points, heights]), np.column_stack([centers, np.zeros(len(centers))])
         caption = "Each small dot is a row, at a random height."
         return _Plane(points, centers, (names[0], ""), caption, (preparation.floors[0], 0.0))
-    if isinstance(data, list):
+    if isinstance(data, Items):
         data = tf_idf(data)
     if sparse.issparse(data):
         return _plane_of_sets(data, outcome.labels[rows], outcome.n_clusters)
@@ -168,8 +172,10 @@ def _plane(outcome: Outcome, rows: np.ndarray) -> _Plane:
 def _principal_axes(data: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     if min(data.shape) < 2 or not np.ptp(data, axis=0).any():
         return np.resize(data[:, 0], (2, len(data))).T, np.resize(centers[:, 0], (2, len(centers))).T, 1.0
-    axes = PCA(2, svd_solver="randomized", random_state=0).fit(data)
-    return axes.transform(data), axes.transform(centers), float(axes.explained_variance_ratio_.sum())
+    middle = data.mean(axis=0, dtype=np.float64)
+    offsets = data - middle
+    _, spreads, axes = randomized_svd(offsets, 2, random_state=0)  # importing PCA takes longer than a small report
+    return offsets @ axes.T, (centers - middle) @ axes.T, float(spreads @ spreads / np.vdot(offsets, offsets))
 
 
 def _plane_of_sets(vectors: Any, labels: np.ndarray, n_clusters: int) -> _Plane:

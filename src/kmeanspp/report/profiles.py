@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from kmeanspp.estimators.set_inputs import Items
 from kmeanspp.files.messages import shortened
 from kmeanspp.prepare.measures import Measures, Places
-from kmeanspp.prepare.texts import Tokens, count_tokens
 from kmeanspp.report.outcome import Outcome
 
 _NOTABLE = 0.4  # standard deviations from the overall mean
@@ -61,8 +61,8 @@ class Profiles:
 def profile(outcome: Outcome) -> Profiles:
     """Describe every cluster."""
     rows, preparation, k = outcome.prepared.rows, outcome.prepared.preparation, outcome.n_clusters
-    if rows.tokens is not None:
-        return _profile_sets(outcome, rows.tokens)
+    if rows.items is not None:
+        return _profile_sets(outcome, rows.items)
     if isinstance(preparation, Places) and rows.values is not None:
         medians = Medians.of(rows.values, outcome.labels, k)
         return Profiles([_place_name(*center) for center in outcome.model.centers()], medians)
@@ -127,11 +127,11 @@ def _place_name(latitude: float, longitude: float) -> str:
     return f"Around {abs(latitude):.2f}°{'NS'[latitude < 0]}, {abs(longitude):.2f}°{'EW'[longitude < 0]}"
 
 
-def _profile_sets(outcome: Outcome, tokens: Tokens) -> Profiles:
+def _profile_sets(outcome: Outcome, items: Items) -> Profiles:
     """Each cluster's leading tokens, with how common they are in it and overall."""
     leading_tokens = [sorted(leading, key=_says_little) for leading in outcome.model.centers()]
     vocabulary = sorted({token for leading in leading_tokens for token in leading})
-    holds = count_tokens(tokens, vocabulary)[0].sign()
+    holds = items.counts_of(vocabulary).astype(np.float64).sign()
     overall, shares = holds.mean(axis=0), cluster_means(holds, outcome.labels, outcome.n_clusters).todok()
     column = {token: at for at, token in enumerate(vocabulary)}
     found = [

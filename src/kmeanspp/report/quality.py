@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_samples
-from sklearn.metrics.cluster import contingency_matrix
-from sklearn.preprocessing import normalize
 
-from kmeanspp.prepare.texts import count_tokens
+from kmeanspp.algorithms.silhouette import Silhouettes
+from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.prepare.rows import unit_rows
 from kmeanspp.report.outcome import Outcome
 
 N_REFITS = 5
@@ -65,55 +64,63 @@ def assess(outcome: Outcome, *, looks_like_noise: bool) -> Quality:
     headline = (
         f"The {k:,} clusters are {distinct} {'but' if (silhouette >= 0.35) != (agreement >= 0.6) else 'and'} {stable}."
     )
-    if outcome.prepared.rows.tokens is not None:
+    if outcome.prepared.rows.items is not None:
         if silhouette < 0.2:
             on_distinct = _ABOUT_SETS.format(noun=outcome.prepared.preparation.noun)
     elif looks_like_noise and distinct != _DISTINCTNESS[0][1]:
-        headline = f"The data shows no natural clusters. These {k:,} are {stable} segments of it."
-        on_distinct = _DISTINCTNESS[-1][2]
+        headline = f"The {k:,} clusters are {stable} segments of one continuous spread."
+        on_distinct = "No gaps divide the rows into natural groups, so rows near a border could go either way."
     return Quality(headline, f"{on_distinct} {on_stable}", silhouette, agreement, recovery, refit_rows)
 
 
 def _silhouette(outcome: Outcome) -> float:
     rows = outcome.sample(_SILHOUETTE_ROWS)
-    labels, data, metric = outcome.labels[rows], outcome.data_of(rows), outcome.prepared.metric
+    labels, data, metric = outcome.labels[rows], outcome.prepared.rows.data[rows], outcome.prepared.metric
     if not 1 < len(np.unique(labels)) < len(rows):
         return np.nan
     if metric == "jaccard":
-        sets = count_tokens(data)[0].sign()
+        sets = data.counts.sign()
         shared, sizes = (sets @ sets.T).toarray(), sets.sum(axis=1)
-        distances = 1 - shared / (sizes[:, None] + sizes - shared)
+        silhouettes = Silhouettes(1 - shared / (sizes[:, None] + sizes - shared), np.ones(len(rows)))
     elif sparse.issparse(data):
-        distances = pairwise_distances(data, metric="cosine")
+        silhouettes = Silhouettes.of(VectorBlock.of(data, spherical=True))
     else:
         # Chords in place of 1 - cos, which grows as their square and would flatter the clusters.
-        points = normalize(data.astype(np.float64)) if metric == "cosine" else data.astype(np.float64)
-        distances = pairwise_distances(points - points.mean(axis=0))
-    return float(silhouette_samples(distances, labels, metric="precomputed").mean())
+        points = data.astype(np.float64)
+        silhouettes = Silhouettes.of(VectorBlock.of(unit_rows(points) if metric == "cosine" else points))
+    return silhouettes.mean(labels, outcome.n_clusters)
 
 
 def _stability(outcome: Outcome) -> tuple[float, np.ndarray, int]:
     rows = outcome.sample(max(_REFIT_ROWS, 10 * outcome.n_clusters))
-    labels, data, weights = outcome.labels[rows], outcome.data_of(rows), outcome.prepared.weights
+    labels, data, weights = outcome.labels[rows], outcome.prepared.rows.data, outcome.prepared.weights
     size = max(int(_REFIT_SHARE * len(rows)), min(len(rows), outcome.n_clusters))
     generator = np.random.default_rng(outcome.seed)
-    agreements, recovery = [], np.full(outcome.n_clusters, np.nan)
-    recovery[labels] = 0
+    agreements, recovery = [], np.zeros(outcome.n_clusters)
     for _ in range(N_REFITS):
         part = np.sort(generator.choice(rows, size, replace=False))
         estimator = _fresh_copy(outcome, int(generator.integers(2**31)))
         with warnings.catch_warnings(action="ignore"):  # a sample may well have fewer distinct rows than clusters
-            estimator.fit(outcome.data_of(part), sample_weight=None if weights is None else weights[part])
-        again = estimator.predict(data)
-        agreements.append(adjusted_rand_score(labels, again))
-        shared = contingency_matrix(labels, again, sparse=True)
-        either = (
-            np.asarray(shared.sum(axis=1)).ravel()[shared.tocoo().row] + np.ravel(shared.sum(axis=0))[shared.indices]
-        )
-        shared = shared.astype(np.float64)
-        shared.data /= either - shared.data
-        recovery[np.unique(labels)] += shared.max(axis=1).toarray().ravel() / N_REFITS
+            estimator.fit(data[part], sample_weight=None if weights is None else weights[part])
+        agreement, overlaps = compare_labels(labels, estimator.predict(data[rows]) + 1, outcome.n_clusters)
+        agreements.append(agreement)
+        recovery += overlaps / N_REFITS
     return float(np.mean(agreements)), recovery, size
+
+
+def compare_labels(labels: np.ndarray, others: np.ndarray, n_clusters: int) -> tuple[float, np.ndarray]:
+    """The adjusted Rand index, and each cluster's best Jaccard overlap with one of the others, or NaN if it is empty.
+
+    scikit-learn has the first, but importing its metrics takes longer than a small report.
+    """
+    shared = sparse.csr_array((np.ones(len(labels)), (labels, others))).tocoo()
+    sizes, other_sizes = np.bincount(labels, minlength=n_clusters), np.bincount(others)
+    both, ours, theirs = (float(counts @ (counts - 1.0)) for counts in (shared.data, sizes, other_sizes))
+    by_chance = ours * theirs / (len(labels) * (len(labels) - 1))
+    room = (ours + theirs) / 2 - by_chance
+    overlaps = np.full(n_clusters, np.nan)
+    np.fmax.at(overlaps, shared.row, shared.data / (sizes[shared.row] + other_sizes[shared.col] - shared.data))
+    return (both - by_chance) / room if room else 1.0, overlaps
 
 
 def _fresh_copy(outcome: Outcome, seed: int) -> Any:
