@@ -15,7 +15,7 @@ import joblib
 Result = TypeVar("Result")
 
 # Work is estimated in nanoseconds on one core.
-_WORTH_A_THREAD = 100_000
+_START_OF_TASK = 50_000
 _LONGEST_TASK = 100_000_000  # Ctrl-C is noticed between tasks.
 _TASKS_PER_THREAD = 6
 _MOST_THREADS = 256
@@ -76,12 +76,11 @@ def over_ranges(
 
     `work` is the expected time in all, and `most_work` the worst case where that is much longer.
     """
-    if work < 2 * _WORTH_A_THREAD and most_work < _LONGEST_TASK:
-        return [task(0, size)]
-    threads = min(threads, int(work / _WORTH_A_THREAD))
+    # Tasks start one at a time, under the GIL. So each further thread must save more, and wants longer tasks.
+    threads = min(threads, int((work / _START_OF_TASK) ** 0.5))
     count = int(max(work, most_work) / _LONGEST_TASK) + 1
     if threads > 1:
-        count = max(count, threads * min(_TASKS_PER_THREAD, 1 + int(work / (4 * threads * _WORTH_A_THREAD))))
+        count = max(count, threads * min(_TASKS_PER_THREAD, 1 + int(work / (4 * threads**2 * _START_OF_TASK))))
     if count == 1:
         return [task(0, size)]
     length = max(-(-size // (count * step)), 1) * step
