@@ -7,9 +7,11 @@ from importlib.util import find_spec
 import pytest
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+ON_HARDWARE = os.environ.get("KMEANSPP_TEST_GPU") == "1" and not INTERPRETED
 
-if not (INTERPRETED or os.environ.get("KMEANSPP_TEST_GPU") == "1") or not (find_spec("torch") and find_spec("triton")):
-    collect_ignore = ["test_blocks.py", "test_kernels.py"]
+collect_ignore = [] if ON_HARDWARE else ["test_at_scale.py"]
+if not (INTERPRETED or ON_HARDWARE) or not (find_spec("torch") and find_spec("triton")):
+    collect_ignore += ["test_blocks.py", "test_kernels.py"]
 
 
 @pytest.fixture
