@@ -36,17 +36,22 @@ class Race(NamedTuple):
 
 
 def texts(count, length):
+    return topical_texts(count, length, topic_words=200)
+
+
+def vague_texts(count, length):
+    """Topics too faint to find in short texts, so that no search settles early."""
     return topical_texts(count, length)
 
 
 def repeated_texts(count, length):
-    items, topics = topical_texts(count, length)
+    items, topics = texts(count, length)
     drawn = np.random.default_rng(0).zipf(1.2, count) % count
     return [items[at] for at in drawn], topics[drawn]
 
 
 def baskets(count, length):
-    items, topics = topical_texts(count, length, n_topics=10, n_words=300)
+    items, topics = topical_texts(count, length, n_topics=10, n_words=300, topic_words=30)
     return [item.lower().rstrip(".").split() for item in items], topics
 
 
@@ -69,15 +74,18 @@ def predict_sets(make, count, length, k):
 
 
 def jaccard():
-    shapes = [(texts, 200, 12, 5), (texts, 5000, 12, 30), (texts, 100_000, 12, 5), (texts, 100_000, 12, 30)]
-    shapes += [(texts, 20_000, 12, 1000), (texts, 10_000, 200, 30), (repeated_texts, 200_000, 12, 30)]
+    shapes = [(texts, 200, 12, 5), (texts, 5000, 12, 30), (vague_texts, 100_000, 12, 5), (texts, 100_000, 12, 30)]
+    shapes += [(texts, 20_000, 12, 1000), (vague_texts, 10_000, 200, 30), (repeated_texts, 200_000, 12, 30)]
     shapes += [(baskets, 10_000, 5, 10), (baskets, 300_000, 8, 10)]
     for center, chosen in ("average", shapes), ("medoid", shapes[1::2]):
         for make, count, length, k in chosen:
             label = f"fit, {center}, {count:,} {make.__name__.replace('_', ' ')} of {length}, k={k:,}"
             yield label, partial(fit_sets, make, count, length, k, center)
     for make, count, length, k in (texts, 1, 12, 30), *shapes[3:6], shapes[-1]:
-        yield f"predict, {count:,} {make.__name__} of {length}, k={k:,}", partial(predict_sets, make, count, length, k)
+        yield (
+            f"predict, {count:,} {make.__name__.replace('_', ' ')} of {length}, k={k:,}",
+            partial(predict_sets, make, count, length, k),
+        )
 
 
 def numpy_canopies(X, t1, t2):
@@ -112,7 +120,7 @@ def canopy_kmeans(shape):
 
 def canopy():
     shapes = [(1000, 4, 5), (100_000, 2, 20), (20_000, 256, 30), (1_000_000, 16, 100)]
-    for shape, t2 in *((shape, 1.5) for shape in shapes), ((100_000, 3, 50), 0.4):
+    for shape, t2 in *((shape, 2) for shape in shapes), ((100_000, 3, 50), 0.4):
         yield f"`Canopy`, {shape[0]:,} x {shape[1]}, t2={t2}", partial(canopies, shape, t2)
     for shape in shapes:
         yield f"`CanopyKMeans`, {shape[0]:,} x {shape[1]}, {shape[2]} groups", partial(canopy_kmeans, shape)

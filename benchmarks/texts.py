@@ -39,15 +39,16 @@ def zipf_texts(count, n_words=100_000):
     return [" ".join(drawn[stop - length : stop]) for length, stop in zip(lengths, np.cumsum(lengths), strict=True)]
 
 
-def topical_texts(count, length, n_topics=30, n_words=30_000):
-    """Sentences of about `length` words, and their topics. Words follow Zipf's law, half in the topic's own order."""
+def topical_texts(count, length, n_topics=30, n_words=30_000, topic_words=30_000):
+    """Sentences of about `length` words, and their topics. Words follow Zipf's law, and half are the topic's own."""
     random, odds = np.random.default_rng(0), 1 / np.arange(10, n_words + 10)
     letters = random.choice(list("abcdefghijklmnopqrstuvwxyz"), (n_words, 9))
     vocabulary = np.array(["".join(word[: random.integers(3, 10)]) for word in letters], object)
     lengths, topics = random.poisson(length - 1, count) + 1, random.integers(n_topics, size=count)
     ranks = random.choice(n_words, lengths.sum(), p=odds / odds.sum())
     shifts = np.repeat(random.integers(n_words, size=n_topics)[topics], lengths)
-    drawn = vocabulary[(ranks + shifts * random.integers(2, size=len(ranks))) % n_words]
+    on_topic = random.integers(2, size=len(ranks))
+    drawn = vocabulary[np.where(on_topic, ranks % topic_words + shifts, ranks) % n_words]
     return [" ".join(words).capitalize() + "." for words in np.split(drawn, np.cumsum(lengths)[:-1])], topics
 
 

@@ -7,7 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import silhouette_score
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score, jaccard_score, silhouette_score
+
+from kmeanspp.algorithms.silhouette import Silhouettes
+from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.report.quality import compare_labels
 
 MARKUP = ["<script>document.title='run'</script>", "$\\frac{$ </text><img src=x> 价格"]
 
@@ -85,3 +90,21 @@ def test_users_text_stays_text_in_a_browser(report):
     assert not re.search("<script|<img", shown)
     labels = [html.unescape(label) for label in re.findall(r"<text[^>]*>([^<]*)</text>", shown)]
     assert set(MARKUP) <= set(labels)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_agreement_is_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    labels = random.choice([0, 1, 3], 200)
+    others = np.where(random.random(200) < 0.3 * seed, random.integers(5, size=200), labels)
+    agreement, overlaps = compare_labels(labels, others, 4)
+    assert agreement == pytest.approx(adjusted_rand_score(labels, others))
+    best = [max(jaccard_score(labels == own, others == other) for other in set(others)) for own in (0, 1, 3)]
+    np.testing.assert_allclose(overlaps, [*best[:2], np.nan, best[2]])
+
+
+def test_silhouettes_of_very_sparse_rows_are_scikit_learns():
+    X, labels = sparse.random_array((60, 400), density=0.03, format="csr", rng=0), np.arange(60) % 3
+    for metric in "euclidean", "cosine":
+        found = Silhouettes.of(VectorBlock.of(X, spherical=metric == "cosine")).mean(labels, 3)
+        assert found == pytest.approx(silhouette_score(X, labels, metric=metric))

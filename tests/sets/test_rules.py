@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from kmeanspp import JaccardKMeans
 from kmeanspp.algorithms.jaccard import choose_seeds, settle
+from kmeanspp.algorithms.jaccard_average import _by_estimate
 from kmeanspp.algorithms.set_samples import Sampler
 from kmeanspp.blocks.set_clusters import Members, SetClusters
 from kmeanspp.estimators.set_inputs import SetTraining, read_items
@@ -39,6 +40,7 @@ def test_labels_and_inertia_follow_from_transform(seed, center, scale):
     assert_array_equal(model.labels_, np.where(table.min(axis=1) < 1, table.argmin(axis=1), -1))
     assert_array_equal(model.labels_, model.predict(sets))
     assert_array_equal(model.nearest_distances(sets), table.min(axis=1))
+    assert_array_equal(model.distances_, table.min(axis=1))
     assert model.inertia_ == pytest.approx(weights @ table.min(axis=1) ** 2, rel=1e-13)
     assert model.score(sets, sample_weight=weights) == -model.inertia_
     assert_array_equal(model.labels_[model.medoid_indices_], np.arange(2 + seed))
@@ -73,6 +75,30 @@ def test_bounds_change_no_choice(seed):
     assert_array_equal(clusters.nearest(block.sets).distances, clusters.distances(block.sets).min(axis=1))
     table = np.nan_to_num(others_mean_distances(sets, labels, block.weights))
     assert_allclose(table[rows, clusters.preferred(block.sets, rows, labels)], table.min(axis=1), atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_estimated_sweeps_follow_their_definition(seed):
+    random, k = np.random.default_rng(seed), 2 + 3 * seed
+    sets, block = block_of(baskets(seed, 120, n_tokens=[15, 150][seed % 2]), random.uniform(1, 9, 120))
+    labels = random.permutation(np.arange(len(sets)) % (k + 1) - 1).astype(np.int32)
+    expected, sizes = labels.copy(), np.array(list(map(len, sets)))
+    similarities = np.array([[len(a & b) for b in sets] for a in sets]) / (sizes + sizes.mean() - 1)
+    sweep = _by_estimate(block.without_unique_tokens(), block.weights, labels, k)
+    for _ in range(3):
+        sweep(order := random.permutation(len(sets)))
+        for row in order:
+            others = (expected == np.arange(k)[:, None]) * block.weights * (np.arange(len(sets)) != row)
+            if others.any(axis=1).all():
+                means = others @ similarities[row] / others.sum(axis=1)
+                expected[row] = means.argmax() if means.max() > np.append(means, 0)[expected[row]] else expected[row]
+        assert_array_equal(labels, expected)
+
+
+def test_predictions_follow_a_second_fit():
+    model = JaccardKMeans(2, random_state=0)
+    assert model.fit(["rain", "rain today", "sun"]).predict(["sun", "snow"]).tolist() == [1, -1]
+    assert model.fit(["snow", "snow today", "hail"]).predict(["sun", "snow"]).tolist() == [-1, 0]
 
 
 def test_a_set_outside_the_sample_leaves_a_cluster_that_it_shares_nothing_with():

@@ -10,9 +10,9 @@ import polars as pl
 from scipy import sparse
 
 import kmeanspp
+from kmeanspp.files.cells import as_text
 from kmeanspp.files.messages import InputError, Notes, counted, listed, quoted
 from kmeanspp.files.sources import display_name, read_bytes, to_utf8
-from kmeanspp.files.table import as_text
 from kmeanspp.prepare.columns import Role
 from kmeanspp.prepare.measures import Measures
 from kmeanspp.prepare.selection import Prepared, named_columns

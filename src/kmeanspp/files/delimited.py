@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from kmeanspp.files import layout
+from kmeanspp.files.cells import first_true
 from kmeanspp.files.dialect import Sample, find_dialect, is_aligned_with_spaces
 from kmeanspp.files.limits import MAX_CELL_BYTES, MAX_COLUMNS, cell_too_long, check_shape
 from kmeanspp.files.messages import InputError, Notes, counted
-from kmeanspp.files.numbers import first_true
 from kmeanspp.files.splitting import split_leniently, split_lines, split_strictly
 from kmeanspp.files.table import Origin, ReadOptions, Table, numbered_names
 from kmeanspp.files.trimming import trim
@@ -87,14 +87,10 @@ def _read_lines(data: bytes, skip_lines: int, *, quoted: bool) -> pl.DataFrame:
 
 
 def _read_baskets(data: bytes, name: str, sample: Sample, options: ReadOptions, notes: Notes) -> Table:
-    first = [cell for cell in sample.rows[0] if cell]
-    numbered = len(first) > 1 and all(re.fullmatch(r"(?i)(?:item|product)\W*(?:s\W?|_?[0-9]+)", cell) for cell in first)
-    skip = int(numbered if options.header is None else options.header)
-    if skip:
-        notes.add(f"Took the first row of {name} for a header.", "--no-header")
-    texts = split_lines(data.decode()).rename(BASKET_COLUMN).slice(skip)
-    lines = texts.set(texts.str.strip_chars(sample.separator) == "", None).to_frame()
-    cells, origin = trim(lines, Origin(name, np.arange(lines.height) + skip + 1), True, notes)
+    lines = split_lines(data.decode()).rename(BASKET_COLUMN)
+    skip = layout.find_first_basket(name, sample.rows, lines, options.header, notes)
+    lines = lines.set(lines.str.strip_chars(sample.separator) == "", None).slice(skip)
+    cells, origin = trim(lines.to_frame(), Origin(name, np.arange(len(lines)) + skip + 1), True, notes)
     return Table(cells, [origin], typed=False, separator=sample.separator, named=False, baskets=True)
 
 

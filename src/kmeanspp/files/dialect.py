@@ -62,7 +62,7 @@ def find_dialect(head: str, extension: str, options: ReadOptions) -> tuple[Shape
     if options.baskets and not _has_header(best):
         spaced = not options.separator and best.separator not in head and _is_spaced_numbers(head)
         return "baskets", Sample.of(head, " ") if spaced else max(samples, key=_count_items)
-    if options.baskets is None and _holds_baskets(most_split := max(samples, key=_count_items)):
+    if options.baskets is None and holds_baskets(most_split := max(samples, key=_count_items)):
         return "baskets", most_split
     if options.separator or _holds_table(best, head, declared=extension in (".csv", ".tsv", ".tab", ".psv")):
         return "table", best
@@ -73,7 +73,16 @@ def find_dialect(head: str, extension: str, options: ReadOptions) -> tuple[Shape
 def is_aligned_with_spaces(head: str) -> bool:
     """Whether the lines are numbers with runs of spaces between them, as NumPy's savetxt writes."""
     grouped_thousands = all(re.fullmatch(r"\s*-?[0-9]{1,3}(?: [0-9]{3})+\s*", line) for line in _last_lines(head))
-    return " " in head and "\t" not in head and _is_spaced_numbers(head) and not grouped_thousands
+    is_aligned = _is_spaced_numbers(head) or _is_spaced_table(head)
+    return " " in head and "\t" not in head and is_aligned and not grouped_thousands
+
+
+def _is_spaced_table(head: str) -> bool:
+    """Whether every line has as many words, and numbers are at least half of them."""
+    rows = [line.split() for line in _last_lines(head)]
+    if len(rows) < 3 or len(set(map(len, rows))) > 1 or re.search(r"[;|]|,\D|\D,", head):
+        return False
+    return all(2 * sum(bool(_IS_NUMBER(cell)) for cell in row) >= max(len(row), 3) for row in rows)
 
 
 def _last_lines(head: str) -> list[str]:
@@ -99,7 +108,7 @@ def _has_header(sample: Sample) -> bool:
     return all(first) and below.keys().isdisjoint(first) and len(below) < below.total()
 
 
-def _holds_baskets(sample: Sample) -> bool:
+def holds_baskets(sample: Sample) -> bool:
     """Whether rows of uneven length list short names, each of which turns up at any position."""
     rows = [[cell for cell in row if cell] for row in sample.filled]
     items = [item for row in rows for item in row]

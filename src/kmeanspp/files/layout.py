@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
+import polars as pl
+
+from kmeanspp.files.answers import ANSWERS
+from kmeanspp.files.cells import MISSING
 from kmeanspp.files.messages import Notes, counted, quoted
-from kmeanspp.files.numbers import MISSING, numbers_among
+from kmeanspp.files.numbers import numbers_among
 from kmeanspp.files.table import numbered_names, usable_names
 
 Row = Sequence[str]
@@ -19,6 +23,8 @@ _USUAL_NAME = re.compile(
     r"(?i)(?:\w+[ _])?(?:id|text|title|name|label|category|date|comment|review|message|tweet|body|content|description"
     r"|sentence|question|answer|response|feedback|headline|query|keyword|item|tag)s?"
 )
+_TITLE = re.compile(r"(?i)^#|:(?: |$)|\b(?:(?:19|20)\d\d|report|export(?:ed)?|orders|baskets|transactions|sales)\b")
+_ITEM_HEADING = re.compile(r"(?i)(?:item|product)\W*(?:s\W?|_?[0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -149,6 +155,10 @@ class _Sample:
         below = self.rows[at + 1 :]
         if any(row[column] == cell for column, cell in names for row in below):
             return False
+        for column, cell in names:  # a survey's question, however long
+            answers = {row[column].lower() for row in below} - _MISSING
+            if answers and answers <= ANSWERS.keys() and cell.lower() not in {*ANSWERS, *_MISSING}:
+                return True
         if any(_USUAL_NAME.fullmatch(cell) and " " not in cell for _, cell in names):
             return True
         return header_is_usual and all(_is_name_like(cell, [row[column] for row in below]) for column, cell in names)
@@ -162,6 +172,25 @@ def _is_name_like(cell: str, below: Sequence[str]) -> bool:
     if cell.endswith(("?", ":")):  # a survey's question, unless the rows are questions too
         return sum(other.endswith(cell[-1]) for other in below) * 10 < len(below)
     return len(cell.encode()) <= 30 and len(cell.split()) <= 3
+
+
+def find_first_basket(name: str, rows: Sequence[Row], lines: pl.Series, header: bool | None, notes: Notes) -> int:
+    """The position of the first basket, below any titles and header. `rows` are the first `lines`, split."""
+    skip = 0
+    # A title reads like one, and nothing in it comes back as an item. That tells little in a short file.
+    for at, row in enumerate(rows[:6] if header is None and len(rows) >= 20 else ()):
+        cells = [cell for cell in row if cell]
+        if any(lines.slice(at + 1).str.contains(cell, literal=True).any() for cell in cells[:5]):
+            break
+        if not cells or _TITLE.search(cells[0]):
+            skip = at + 1
+    if titles := [" ".join(row) for row in rows[:skip] if any(row)]:
+        notes.add(f"Skipped {counted(len(titles), 'title')} in {name}, from {quoted(titles[0])}.", "--no-header")
+    first = [cell for cell in rows[skip] if cell]
+    if header or (header is None and len(first) > 1 and all(map(_ITEM_HEADING.fullmatch, first))):
+        notes.add(f"Took row {skip + 1} of {name} for a header.", "--no-header")
+        skip += 1
+    return skip
 
 
 def column_names(name: str, rows: Sequence[Row], start: Start, width: int, notes: Notes) -> list[str]:

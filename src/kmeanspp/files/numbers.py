@@ -7,13 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from kmeanspp.files.table import spread
-
-MISSING = [
-    *("", "na", "n/a", "n.a.", "n.a", "nan", "null", "none", "nil", "missing", "unknown", "<na>", "\\n", "(blank)"),
-    *("?", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "..."),
-    *("#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-]
+from kmeanspp.files.answers import read_answers
+from kmeanspp.files.cells import first_true, is_missing, spread
 
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|INR|Rs\.?)"
 _UNIT = (
@@ -26,10 +21,12 @@ _PARTS = (
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?P<exponent>[eE][-+]?[0-9]+)?"
     rf"(?P<late_sign>-)? ?(?P<suffix>{_UNIT})?(?P<close>\))?$"
 )
+_ACCOUNTING_ZERO = rf"^\s*(?:{_CURRENCY}\s*-|-\s*{_CURRENCY})\s*$"
 # Groups of two before the last group are the Indian 12,34,567.
 _WITH_POINT = r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:(?:,[0-9]{2})*,[0-9]{3}|(?:[,' ][0-9]{3})+))(?:\.[0-9]+)?$"
 _WITH_COMMA = r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+)(?:,[0-9]+)?$"
 _POINT_BEFORE_THREE = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_LARGEST_UNSCALED = {"k": np.inf, "%": 1.0}
 _NO_STRAYS = pl.Series(dtype=pl.UInt32)
 
 
@@ -43,20 +40,14 @@ class Readings:
     """The decimal mark that the other cells of the column use, if any do."""
     strays: pl.Series
     """The positions of cells that are neither numbers nor missing."""
+    from_answers: bool = False
+    """Whether the cells are a survey's answers in words."""
 
     def values(self, mark: str | None) -> pl.Series:
         return self.with_comma if mark == "," else self.with_point
 
     def first_ambiguous(self) -> int | None:
         return None if self.with_comma is self.with_point else first_true(self.with_point != self.with_comma)
-
-
-def first_true(mask: pl.Series) -> int | None:
-    return mask.arg_max() if mask.any() else None
-
-
-def is_missing(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
 
 
 def read_numbers(cells: pl.Series) -> Readings:
@@ -71,13 +62,18 @@ def read_numbers(cells: pl.Series) -> Readings:
     if cells.dtype != pl.String:
         finite = values.set(~values.is_finite(), None)
         return Readings(finite, finite, None, values.is_infinite().arg_true())
+    if not values.count() and (answers := read_answers(cells)) is not None:
+        return Readings(answers, answers, None, _NO_STRAYS, from_answers=True)
     return _read_typed_numbers(cells, values)
 
 
 def _read_typed_numbers(cells: pl.Series, plain: pl.Series) -> Readings:
     settled = plain.is_finite().fill_null(False) & ~cells.str.contains(_POINT_BEFORE_THREE)
     spellings = cells.filter(~settled).drop_nulls().rename("cell").value_counts()
-    parsed = _drop_foreign_units(_parse(spellings), n_plain=int(settled.sum()))
+    parsed, unit = _drop_foreign_units(_parse(spellings), n_plain=int(settled.sum()))
+    # Among 12k, 500 is not 500k, and among 12%, 0.5 may be a half.
+    unscaled = settled & (plain != 0) & (plain.abs() <= _LARGEST_UNSCALED.get(unit.lower(), 0))
+    plain = plain.set(unscaled.fill_null(False), None)
     for_point = int(cells.filter(settled).str.contains(".", literal=True).sum())
     for_point += int(parsed.filter(pl.col("point").is_not_null(), pl.col("comma").is_null())["count"].sum())
     for_comma = parsed.filter(pl.col("comma").is_not_null(), pl.col("point").is_null())["count"].sum()
@@ -88,7 +84,7 @@ def _read_typed_numbers(cells: pl.Series, plain: pl.Series) -> Readings:
         return plain.zip_with(settled.fill_null(False), looked_up)
 
     unread = parsed.filter(pl.col("point").is_null(), pl.col("comma").is_null())["cell"]
-    strays = cells.is_in(unread.filter(~is_missing(unread)).implode()).arg_true()
+    strays = (cells.is_in(unread.filter(~is_missing(unread)).implode()) | unscaled).arg_true()
     mark = None if for_point == for_comma else "." if for_point > for_comma else ","
     return Readings(reading("point", "comma"), reading("comma", "point"), mark, strays)
 
@@ -97,6 +93,8 @@ def _parse(spellings: pl.DataFrame) -> pl.DataFrame:
     """Add each `cell`'s `unit`, and its value with a decimal `point` and with a decimal `comma` where it has one."""
     tidy = pl.col("cell").str.normalize("NFKC").str.strip_chars(" \t\r\n\0\u200b\ufeff").str.strip_prefix("'")
     tidy = tidy.str.replace_many({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+    # Exports write ="12" to keep Excel from changing a cell, and its accounting format shows zero as a dash.
+    tidy = tidy.str.replace(r'^="(.*)"$', "$1").str.replace(_ACCOUNTING_ZERO, "0")
     negative = (pl.col("sign") == "-") | pl.any_horizontal(pl.col("open", "inner_sign", "late_sign").is_not_null())
 
     def value(pattern: str, grouping: str) -> pl.Expr:
@@ -114,14 +112,15 @@ def _parse(spellings: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _drop_foreign_units(parsed: pl.DataFrame, n_plain: int) -> pl.DataFrame:
-    """Unread the cells whose unit is not the column's: among plain numbers, 5k is not 5, nor is 500 g among kg."""
+def _drop_foreign_units(parsed: pl.DataFrame, n_plain: int) -> tuple[pl.DataFrame, str]:
+    """Unread the cells whose unit is not the column's, and give that. Among plain numbers, 5k is not 5."""
     numbers = parsed.filter(pl.col("point").is_not_null() | pl.col("comma").is_not_null())
     units = numbers.drop_nulls("unit").group_by("unit").agg(pl.col("count").sum()).sort("count", "unit")
     is_usual = pl.col("count") * 2 > n_plain + numbers["count"].sum()
     usual = units.tail(1).filter(is_usual | pl.col("unit").str.contains(f"^{_CURRENCY}$"))["unit"]
     accepted = pl.col("unit").is_null() | pl.col("unit").is_in(usual.implode())
-    return parsed.with_columns(pl.when(accepted).then(pl.col(name)).alias(name) for name in ("point", "comma"))
+    kept = parsed.with_columns(pl.when(accepted).then(pl.col(name)).alias(name) for name in ("point", "comma"))
+    return kept, "".join(usual)
 
 
 def numbers_among(cells: Iterable[str]) -> dict[str, float]:
@@ -138,7 +137,8 @@ def may_hold_numbers(cells: pl.Series) -> bool:
         return True
     sample = spread(cells.drop_nulls())
     sample = sample.filter(~is_missing(sample))
-    return sample.str.contains(r"^\W*(?:[A-Z]{1,3}\W+)?\d.{0,40}$").sum() * 3 >= len(sample)
+    like_numbers = sample.str.contains(rf"^\W*(?:[A-Z]{{1,3}}\W+)?\d.{{0,40}}$|{_ACCOUNTING_ZERO}")
+    return like_numbers.sum() * 3 >= len(sample) or read_answers(sample) is not None
 
 
 def retyped(cells: pl.Series, numbers: pl.Series | None = None) -> pl.Series:

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from kmeanspp.files.cells import as_text
 from kmeanspp.files.delimited import read_delimited
 from kmeanspp.files.limits import MAX_CELL_BYTES, cell_too_long, check_shape
 from kmeanspp.files.messages import InputError, Notes, listed
 from kmeanspp.files.records import read_records
 from kmeanspp.files.sources import display_name, extension, read_bytes, to_utf8
-from kmeanspp.files.table import ReadOptions, Table, as_text, numbered_names, usable_names
+from kmeanspp.files.table import ReadOptions, Table, numbered_names, usable_names
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")

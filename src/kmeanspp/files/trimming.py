@@ -1,21 +1,33 @@
 """Dropping the rows of a grid that are not data: empty rows, repeated headers, footnotes and totals."""
 
 import re
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from kmeanspp.files.messages import Notes, counted, listed, quoted
+from kmeanspp.files.cells import MISSING
+from kmeanspp.files.messages import InputError, Notes, counted, listed, quoted
 from kmeanspp.files.numbers import may_hold_numbers, numbers_among, read_numbers
-from kmeanspp.files.table import Origin, numbered_names
+from kmeanspp.files.table import Origin, name_key, numbered_names
 
 _SAMPLE_ROWS = 200
 _LABEL_COLUMNS, _SUMMED_COLUMNS = 3, 12
 _TOTAL = (
     r"(?:sub)?totals?|totale|totaal|sum|summe|zwischensumme|suma|somme|(?:ins)?gesamt|итого|всего|[合总總小][计計]|합계"
 )
-_AVERAGE = "average|avg|mean|mittelwert|moyenne"
+_STATISTICS: dict[str, Callable[..., Any]] = {
+    "average|avg|mean|mittelwert|moyenne": np.nanmean,
+    "median": np.nanmedian,
+    "min|minimum|lowest": np.nanmin,
+    "max|maximum|highest": np.nanmax,
+    "sd|std|stdev|stddev|deviation": partial(np.nanstd, ddof=1),
+    "count|n": lambda numbers, axis: np.isfinite(numbers).sum(axis),
+}
+_LONGEST_APPENDIX = 30
 
 
 def trim(
@@ -37,6 +49,12 @@ def trim(
     if cells.width > 1 and len(headers := _rows_where_all(cells, cells.columns)):
         keep[headers] = False
         notes.add(f"Skipped {counted(len(headers), 'repeat')} of the header in {origin.name}.")
+    if (row := _start_of_another_table(cells, keep, empty)) is not None:
+        place = f"{origin.name}, row {origin.row_numbers[row]}"
+        if not last or keep[row:].sum() > min(_LONGEST_APPENDIX, keep[:row].sum() / 2):
+            raise InputError(f"{place} starts a table with other columns. Give each table its own file or sheet.")
+        notes.add(f"Skipped the small table that starts at {place}.")
+        keep[row:] = False
     for row in _footnotes(cells, keep) if last else ():
         keep[row] = False
         notes.add(f"Skipped the footnote {quoted(cells[row, 0])} in {origin.name}, row {origin.row_numbers[row]}.")
@@ -66,6 +84,21 @@ def _rows_where_all(cells: pl.DataFrame, wanted: Sequence[str]) -> np.ndarray:
         if not len(rows):
             break
     return rows
+
+
+def _start_of_another_table(cells: pl.DataFrame, keep: np.ndarray, empty: np.ndarray) -> int | None:
+    """The first row that follows an empty one and heads columns of numbers with new names."""
+    after_gap = empty[empty < cells.height - 2] + 1
+    starts = after_gap[keep[after_gap] & keep[after_gap + 1] & (after_gap > 2)][:_SAMPLE_ROWS]
+    names = _numeric_names(cells[: starts[0]]) if len(starts) else []
+    for row in starts.tolist() if names else ():
+        heads, below = ([(cell or "").strip() for cell in cells[names].row(at)] for at in (row, row + 1))
+        words, numbers = [cell for cell in heads if cell.lower() not in MISSING], numbers_among([*heads, *below])
+        is_header = words and numbers.keys().isdisjoint(words) and {*map(name_key, words)} - {*map(name_key, names)}
+        # One stray cell is no header, unless it stands where several numbers should.
+        if is_header and len(names) > 1 and all(below[at] in numbers for at, head in enumerate(heads) if head):
+            return int(row)
+    return None
 
 
 def _footnotes(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
@@ -118,11 +151,22 @@ def _is_labelled(cells: pl.DataFrame, words: str, words_after: int = 2) -> np.nd
 
 
 def _labelled_totals(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
-    """The rows that are called totals, subtotals or averages, and whose numbers bear that out."""
-    totals, averages = (keep & _is_labelled(cells, words) for words in (_TOTAL, _AVERAGE))
-    if averages.sum() > 1:  # a grade, as in Poor, Average, Good
-        averages[:] = False
-    body = keep & ~totals & ~averages
+    """The rows that are called totals, subtotals, averages or other statistics, and whose numbers bear that out."""
+    totals = keep & _is_labelled(cells, _TOTAL)
+    labelled = np.flatnonzero(keep & _is_labelled(cells, "|".join(_STATISTICS)))
+    is_summary = totals.copy()
+    is_summary[labelled] = True
+    footer = np.flatnonzero(is_summary & (np.arange(len(keep)) > np.flatnonzero(keep & ~is_summary).max(initial=0)))
+    statistics = {}
+    for words, statistic in _STATISTICS.items() if len(labelled) else ():
+        # Where a label repeats, it is a grade, as in Poor, Average, Good.
+        found = labelled[_is_labelled(cells[labelled], words)]
+        # Max is also a name, so apart from an average, a statistic must stand among the last rows and not alone.
+        is_in_footer = len(footer) > 1 and np.isin(found, footer).all()
+        if len(found) == 1 and (statistic is np.nanmean or is_in_footer):
+            statistics[int(found[0])] = statistic
+    body = keep & ~totals
+    body[list(statistics)] = False
     if body.sum() < 2 or (body == keep).all():
         return []
     numbers = _numbers(cells)
@@ -134,8 +178,11 @@ def _labelled_totals(cells: pl.DataFrame, keep: np.ndarray) -> list[int]:
         closes_section & _is_labelled(cells[rows], _TOTAL, words_after=0) & _agree(numbers[rows], sections, 1 / 2)
     )
     found = rows[is_subtotal | _agree(numbers[rows], running[-1], share=1 / 3)]
-    means = running[-1] / np.maximum(np.isfinite(numbers[body]).sum(axis=0), 1)
-    return sorted([*found.tolist(), *np.flatnonzero(averages)[_agree(numbers[averages], means, share=2 / 3)].tolist()])
+    with warnings.catch_warnings(action="ignore"):  # a column may have no numbers
+        expected = {row: statistic(numbers[body], axis=0) for row, statistic in statistics.items()}
+    return sorted(
+        [*found.tolist(), *(row for row in expected if _agree(numbers[[row]], expected[row], share=2 / 3)[0])]
+    )
 
 
 def _agree(rows: np.ndarray, expected: np.ndarray, share: float, tolerance: float = 0.02) -> np.ndarray:

@@ -5,15 +5,18 @@ import re
 import zipfile
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import fastexcel
 import numpy as np
 import polars as pl
 
 from kmeanspp.files import layout
+from kmeanspp.files.delimited import read_delimited
+from kmeanspp.files.dialect import Sample, find_dialect, holds_baskets
 from kmeanspp.files.limits import MAX_SHEET_CELLS, check_unpacked_size
 from kmeanspp.files.messages import InputError, Notes, listed, quoted
-from kmeanspp.files.numbers import retyped
+from kmeanspp.files.numbers import numbers_among, retyped
 from kmeanspp.files.table import Origin, ReadOptions, Table, numbered_names
 from kmeanspp.files.trimming import trim
 
@@ -35,12 +38,29 @@ def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) ->
             f"{name} is damaged, has a password or is not a workbook. Unzip it, or save it again as xlsx or CSV."
         ) from error
     first_rows = [[(cell or "").strip() for cell in row] for row in grid.head(layout.SAMPLE_ROWS).iter_rows()]
-    header = bool(options.header) if options.baskets else options.header
-    start = layout.find_start(first_rows, header, header_is_usual=True)
+    if grid.width == 1 and (text := _pasted_table(grid, first_rows, options)) is not None:
+        return read_delimited(text, name, "", options, notes)
+    sample = Sample("", first_rows, [1] * len(first_rows))
+    baskets = options.baskets is not False and holds_baskets(sample)
+    if baskets:
+        lines = grid.select(pl.concat_str(pl.all(), separator="\t", ignore_nulls=True)).to_series()
+        start = layout.Start(None, layout.find_first_basket(name, first_rows, lines, options.header, notes))
+    else:
+        header = bool(options.header) if options.baskets else options.header
+        start = layout.find_start(first_rows, header, header_is_usual=True)
+        grid.columns = layout.column_names(name, first_rows, start, grid.width, notes)
     grid = grid.slice(start.data)
-    grid.columns = layout.column_names(name, first_rows, start, grid.width, notes)
     grid, origin = trim(grid, Origin(name, np.arange(grid.height) + start.data + 1), options.keep_totals, notes)
-    return Table(pl.DataFrame([_with_type(column) for column in grid]), [origin], named=start.header is not None)
+    cells = pl.DataFrame([_with_type(column) for column in grid])
+    return Table(cells, [origin], named=start.header is not None, baskets=baskets)
+
+
+def _pasted_table(grid: pl.DataFrame, first_rows: list[list[str]], options: ReadOptions) -> bytes | None:
+    """The text of a delimited table that a spreadsheet opened with each line in one cell, if that is what this is."""
+    shape, sample = find_dialect("\n".join(row[0] for row in first_rows), "", replace(options, baskets=False))
+    if shape != "table" or sample.regularity < 1 or not numbers_among(sample.filled[-1]):
+        return None
+    return "\n".join(grid.to_series().fill_null("")).encode()
 
 
 def _check_extent(archive: zipfile.ZipFile, member: str, name: str) -> None:

@@ -16,10 +16,11 @@ import polars as pl
 import polars.selectors as cs
 
 from kmeanspp.atomic import atomic_write
+from kmeanspp.files.cells import as_text, first_true, with_bytes_in_hex
 from kmeanspp.files.messages import InputError, Notes, listed
-from kmeanspp.files.numbers import first_true, retyped
+from kmeanspp.files.numbers import retyped
 from kmeanspp.files.sources import STANDARD_STREAM, extension
-from kmeanspp.files.table import Table, as_text, distinct_names, with_bytes_in_hex
+from kmeanspp.files.table import Table, distinct_names
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 

@@ -7,8 +7,8 @@ from enum import StrEnum
 import numpy as np
 import polars as pl
 
-from kmeanspp.files.numbers import is_missing, may_hold_numbers
-from kmeanspp.files.table import as_text, spread
+from kmeanspp.files.cells import as_text, is_missing, spread
+from kmeanspp.files.numbers import may_hold_numbers
 from kmeanspp.prepare.source import Source, for_each_column
 
 
@@ -43,12 +43,15 @@ _ID_WORDS = {"id", "uid", "uuid", "guid", "sku", "ssn", "isbn", "ean", "upc", "i
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "postal", "plz", "phone", "telephone", "fips"}
 # These name an id only if no value repeats: a page number or a price index is no id.
 _KEY_WORDS = {"no", "nr", "num", "number", "#", "№", "key", "index", "idx", "row", "serial", "编号", "序号", "番号"}
+# Alone, these do too: in "spend per customer" they do not.
+_RECORD_WORDS = {"account", "acct", "invoice", "order", "customer", "client", "member", "ticket", "ref", "reference"}
 _CATEGORY_WORDS = {"class", "label", "target", "cluster", "group", "type", "category", "segment", "region", "status"}
 _CATEGORY_WORDS |= {"month", "weekday", "quarter", "gender", "sex", "digit"}
 _MEASURE_WORDS = {"age", "income", "salary", "price", "amount", "score", "spend", "sales", "revenue", "cost", "balance"}
 _MEASURE_WORDS |= {"total", "count", "population", "height", "weight", "length", "size", "value"}
 _YEAR_WORDS = {"year", "yr", "jahr", "année", "año", "ano", "год", "年", "yob", "birthyear", "vintage", "season"}
 _DATE_WORDS = {"date", "datum", "fecha", "time", "timestamp", "datetime", "ts", "dt", "at", "dob", "created", "updated"}
+_DATE_WORDS |= {"joined", "signup", "registered", "born", "birthday", "birthdate", "hired", "since", "expiry"}
 _WORDS_ENDING_IN_ID = re.compile(r"(?:pa|ac|lip|liqu|flu|sol|hum|val|gr|br|rap|o|\bb|\ba|\bm|\bk)id$")
 # Spreadsheet serial days, yyyymmdd, and seconds or milliseconds since 1970, each from about 1970 to 2070.
 _DATE_RANGES = ((25_000, 62_000), (19_000_101, 21_001_231), (3e8, 3.2e9), (3e11, 3.2e12))
@@ -96,6 +99,11 @@ def _classify(source: Source, cells: pl.Series, is_numeric: bool, *, is_first: b
         return Column(name, _role_of_lists(cells))
     if dtype == pl.Boolean:
         return Column(name, Role.CODE)
+    if is_numeric and source.readings(name).from_answers:
+        levels = source.glance(name).drop_nulls()
+        return Column(
+            name, Role.CONSTANT if levels.n_unique() == 1 else Role.CODE if (levels <= 1).all() else Role.RATING
+        )
     if is_numeric:
         values, strays = source.glance(name).to_numpy(), source.readings(name).strays
         values = values[~np.isnan(values)]
@@ -104,7 +112,7 @@ def _classify(source: Source, cells: pl.Series, is_numeric: bool, *, is_first: b
             return Column(name, _role_of_numbers(cells, values, is_first=is_first))
         if len(values) > len(strays):
             source.notes.add(
-                f"Took {name} for text: {len(strays):,} of its cells are not numbers. "
+                f"Took {name} for text: {len(strays):,} of its cells are not numbers in its usual form. "
                 f"{source.describe_cell(strays[0], name)}.",
                 "--columns",
             )
@@ -173,7 +181,11 @@ def _role_of_distinct_numbers(values: np.ndarray, words: list[str], *, is_first:
         return None
     if low <= 1 and (count >= 10 or last.isdigit()) and (np.diff(values) == 1).all():
         return Role.ROW_NUMBER
-    if last in _KEY_WORDS or (last.endswith("id") and not _WORDS_ENDING_IN_ID.search(last)):
+    if (
+        last in _KEY_WORDS
+        or " ".join(words) in _RECORD_WORDS
+        or (last.endswith("id") and not _WORDS_ENDING_IN_ID.search(last))
+    ):
         return Role.ID
     # Among so many measurements in so narrow a range, some would be equal.
     crowded = (count >= 20 and count**2 > 30 * (high - low + 1)) or (count >= 10 and high - low + 1 == count)

@@ -6,8 +6,8 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
+from kmeanspp.files.cells import first_true
 from kmeanspp.files.messages import InputError, counted, listed
-from kmeanspp.files.numbers import first_true
 from kmeanspp.prepare.rows import Preparation, Rows, note_unlabelled
 from kmeanspp.prepare.source import Source, for_each_column
 from kmeanspp.threads import over_ranges

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from kmeanspp.files.cells import first_true
 from kmeanspp.files.messages import InputError, counted, listed
-from kmeanspp.files.numbers import first_true
 from kmeanspp.files.table import Table
 from kmeanspp.prepare.columns import Column, Role, classify, name_words
 from kmeanspp.prepare.measures import Measures, Places, Vectors, read_measures
@@ -19,6 +19,7 @@ from kmeanspp.prepare.texts import Baskets, Sets, Texts, Weighted
 
 # A text outweighs the measures beside it if it has this many words for each of them.
 _WORDS_PER_MEASURE = 4
+_PLACEHOLDERS = {sign * (10.0**digits - 1) for sign in (-1, 1) for digits in range(3, 8)} | {-99.0}
 _LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 
 
@@ -217,9 +218,23 @@ def _prepare_numbers(
     values = read_measures(source, names)
     if empty := [column.name for column in values if not column.count()]:
         raise InputError(f"{source.table.name}, column {empty[0]} has no numbers. Leave it out.")
+    _note_placeholders(source, values)
     measures = Measures.learn(values, weights, logs=wishes.scale == "auto", standardise=wishes.scale != "none")
     if measures.logged:
         notes.add(f"Took logs of {listed(measures.logged, most=20)}, to tame long tails.", "--scale standard")
     if wishes.scale == "auto":
         notes.add("Standardised the columns, so that each counts equally.", "--scale none")
     return measures, measures.encode_values(source, values), metric
+
+
+def _note_placeholders(source: Source, values: pl.DataFrame) -> None:
+    """Point out a value such as -999 that stands far from the rest. Only the user knows whether it is a gap."""
+    for column in values:
+        for extreme in sorted(_PLACEHOLDERS.intersection([column.min(), column.max()])):
+            is_placeholder = column == extreme
+            rest = column.filter(~is_placeholder)
+            if (rest.abs() * 5 < abs(extreme)).all() or (extreme < 0 and (rest >= 0).all()):
+                cell = source.describe_cell(first_true(is_placeholder) or 0, column.name)
+                source.notes.add(
+                    f"{cell}, far from the rest. If that stands for a gap, clear such cells and run again."
+                )

@@ -5,9 +5,10 @@ from functools import cached_property, partial
 
 import polars as pl
 
+from kmeanspp.files.cells import as_text, first_true
 from kmeanspp.files.messages import InputError, Notes, counted, quoted
-from kmeanspp.files.numbers import Readings, first_true, may_hold_numbers, read_numbers
-from kmeanspp.files.table import Table, as_text
+from kmeanspp.files.numbers import Readings, may_hold_numbers, numbers_among, read_numbers
+from kmeanspp.files.table import Table
 from kmeanspp.threads import Result, run_all
 
 _WORTH_THREADS = 20_000
@@ -58,6 +59,12 @@ class Source:
             self.notes.add(
                 f"Read {quoted(self.table.cells[row, name])} in {name} as {self.used[name][row]:g}.", "--decimal"
             )
+        if answered := [name for name in names if self.readings(name).from_answers]:
+            self.notes.add(
+                f"Read the answers in {counted(len(answered), 'column')} as numbers: No and Yes as 0 and 1, "
+                "and steps such as Strongly disagree to Strongly agree as 1 to 5.",
+                "--exclude",
+            )
         if commas := [name for name in names if self.marks.get(name) == ","]:
             self.notes.add(f"Read the comma as the decimal mark in {counted(len(commas), 'column')}.", "--decimal")
         return pl.DataFrame(columns)
@@ -75,8 +82,10 @@ class Source:
         if mark:
             self.marks[name] = mark
         if len(strays := readings.strays):
+            has_value = numbers_among([str(self.table.cells[strays[0], name])])
+            fault = "not in the column's usual unit" if has_value else "not a number"
             others = f", like {len(strays) - 1:,} more in that column" if len(strays) > 1 else ""
-            self.notes.add(f"{self.describe_cell(strays[0], name)}, which is not a number{others}. Took it for a gap.")
+            self.notes.add(f"{self.describe_cell(strays[0], name)}, which is {fault}{others}. Took it for a gap.")
         return readings.values(mark)
 
     def _first_comma_taken_for_thousands(self, name: str) -> int | None:

@@ -10,8 +10,7 @@ import polars as pl
 from scipy import sparse
 
 from kmeanspp.estimators.set_inputs import Items, read_tokens
-from kmeanspp.files.numbers import is_missing
-from kmeanspp.files.table import as_text, spread
+from kmeanspp.files.cells import as_text, is_missing, spread
 from kmeanspp.prepare.rows import Preparation, Rows, note_unlabelled
 from kmeanspp.prepare.source import Source
 
@@ -97,7 +96,7 @@ def _listed_items(cells: pl.Series, separator: str | None) -> pl.Series:
         return cells.cast(lists).fill_null([])
     cells = as_text(cells).fill_null("")
     if separator is None:
-        return cells.cast(lists)
+        return cells.reshape((-1, 1)).arr.to_list()
     if not cells.str.contains('"', literal=True).any():
         return cells.str.split(separator)
     lines = cells.str.replace_all(r"[\r\n]", " ")

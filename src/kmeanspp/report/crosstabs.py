@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from kmeanspp.files.numbers import is_missing
-from kmeanspp.files.table import as_text
+from kmeanspp.files.cells import as_text, is_missing
 from kmeanspp.prepare.columns import Column, Role
 from kmeanspp.report.outcome import Outcome
 

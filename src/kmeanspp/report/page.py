@@ -8,8 +8,8 @@ import jinja2
 import numpy as np
 
 from kmeanspp.algorithms.choosing import KChoice
+from kmeanspp.files.cells import as_text
 from kmeanspp.files.messages import listed, printable, shortened
-from kmeanspp.files.table import as_text
 from kmeanspp.prepare.columns import Role
 from kmeanspp.report.crosstabs import cross_tabulate
 from kmeanspp.report.outcome import Outcome

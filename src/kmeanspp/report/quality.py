@@ -59,6 +59,7 @@ def assess(outcome: Outcome, *, looks_like_noise: bool) -> Quality:
         headline = "All rows are in one cluster." if k == 1 else f"There are too few rows to judge these {k} clusters."
         return Quality(headline, "There is nothing to compare.", np.nan, np.nan, np.full(k, np.nan), 0)
     agreement, recovery, refit_rows = _stability(outcome)
+    silhouette, agreement = round(silhouette, 2), round(agreement, 2)  # the words must match the figures as shown
     distinct, on_distinct = next(words for least, *words in _DISTINCTNESS if silhouette >= least)
     stable, on_stable = next(words for least, *words in _STABILITY if agreement >= least)
     headline = (
