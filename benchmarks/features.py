@@ -73,19 +73,19 @@ def predict_sets(make, count, length, k):
     return Race(*(partial(model.fit(items[:5000]).predict, items[5000:]) for model in set_models(items, k)))
 
 
+def sets_label(make, count, length, k):
+    return f"{count:,} {make.__name__.replace('_', ' ')} of {length}, k={k:,}"
+
+
 def jaccard():
     shapes = [(texts, 200, 12, 5), (texts, 5000, 12, 30), (vague_texts, 100_000, 12, 5), (texts, 100_000, 12, 30)]
     shapes += [(texts, 20_000, 12, 1000), (vague_texts, 10_000, 200, 30), (repeated_texts, 200_000, 12, 30)]
     shapes += [(baskets, 10_000, 5, 10), (baskets, 300_000, 8, 10)]
     for center, chosen in ("average", shapes), ("medoid", shapes[1::2]):
-        for make, count, length, k in chosen:
-            label = f"fit, {center}, {count:,} {make.__name__.replace('_', ' ')} of {length}, k={k:,}"
-            yield label, partial(fit_sets, make, count, length, k, center)
-    for make, count, length, k in (texts, 1, 12, 30), *shapes[3:6], shapes[-1]:
-        yield (
-            f"predict, {count:,} {make.__name__.replace('_', ' ')} of {length}, k={k:,}",
-            partial(predict_sets, make, count, length, k),
-        )
+        for shape in chosen:
+            yield f"fit, {center}, {sets_label(*shape)}", partial(fit_sets, *shape, center)
+    for shape in (texts, 1, 12, 30), *shapes[3:6], shapes[-1]:
+        yield f"predict, {sets_label(*shape)}", partial(predict_sets, *shape)
 
 
 def numpy_canopies(X, t1, t2):
@@ -120,7 +120,7 @@ def canopy_kmeans(shape):
 
 def canopy():
     shapes = [(1000, 4, 5), (100_000, 2, 20), (20_000, 256, 30), (1_000_000, 16, 100)]
-    for shape, t2 in *((shape, 2) for shape in shapes), ((100_000, 3, 50), 0.4):
+    for shape, t2 in *((shape, 2) for shape in shapes), ((50_000, 3, 50), 0.6):
         yield f"`Canopy`, {shape[0]:,} x {shape[1]}, t2={t2}", partial(canopies, shape, t2)
     for shape in shapes:
         yield f"`CanopyKMeans`, {shape[0]:,} x {shape[1]}, {shape[2]} groups", partial(canopy_kmeans, shape)

@@ -26,7 +26,12 @@ def plain_canopies(X, weights, order, t1, t2):
             else:
                 left.append(row)
         if len(left) == len(waiting):
-            members, centers, left = [*members, left[:1]], np.vstack([centers, X[left[0]]]), left[1:]
+            founders = []
+            for row in left:
+                if np.linalg.norm(X[founders] - X[row], axis=1).min(initial=np.inf) > 3 * t2:
+                    founders.append(row)
+            members, centers = [*members, *([row] for row in founders)], np.vstack([centers, X[founders]])
+            left = [row for row in left if row not in founders]
         waiting = left
     return np.array([label for _, label in sorted((row, label) for label, rows in enumerate(members) for row in rows)])
 

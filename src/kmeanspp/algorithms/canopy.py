@@ -13,71 +13,84 @@ from kmeanspp.monitor import QUIET, Monitor
 from kmeanspp.threads import run_all
 
 _STRETCH = 4096
-_WORTH_SCREENING = 8  # Canopies, past which new rows first go through the engine.
+_APART = 3  # In tight thresholds. Canopies founded this far from each other do not compete for rows.
 _TASK_WORK = 50_000_000
 _DISTANCES_AT_ONCE = 1 << 19
 
 
 def strong_canopies(block: VectorBlock, order: Indices, loose: float, tight: float, monitor: Monitor = QUIET) -> Labels:
     """The canopy that each row is a strong member of. Rows take turns in `order`. The thresholds are squared."""
-    n_rows, labels = block.n_rows, np.full(block.n_rows, NONE, np.int32)
-    waiting = Waiting(order, labels.copy(), np.full(n_rows, np.inf), np.zeros(n_rows, np.intp))
-    state = _State(block, labels, tight)
-    first_round = True
-    while (before := len(waiting.rows)) > 0:
-        start = 0
-        while start < before:
-            stop = min(start + state.turns_at_once(first_round), before)
-            if first_round and state.count > _WORTH_SCREENING and start >= _STRETCH:
-                state.screen(waiting, start, stop)
-            state.visit(waiting, loose, start, stop)
-            monitor.advance("Canopies", n_rows - before + (stop if first_round else 0), n_rows)
-            start = stop
-        if (labels[waiting.rows] == NONE).all():  # Nothing was removed, so the first row left founds a canopy.
-            state.visit(waiting, -1.0, 0, 1)
-        left = labels[waiting.rows] == NONE
-        waiting, first_round = Waiting(*(field[left] for field in waiting)), False
-    return labels
+    state, waiting = _State(block, tight), _newcomers(order)
+    while len(waiting.rows):
+        state.take_turns(waiting, loose, monitor)
+        if (state.labels[waiting.rows] == NONE).all():
+            state.take_turns(_newcomers(_spread_out(block, waiting.rows, _APART**2 * tight)), loose=-1.0)
+        left = state.labels[waiting.rows] == NONE
+        waiting = Waiting(*(field[left] for field in waiting))
+    return state.labels
+
+
+def _newcomers(rows: Indices) -> Waiting:
+    return Waiting(rows, np.full(len(rows), NONE, np.int32), np.full(len(rows), np.inf), np.zeros(len(rows), np.intp))
+
+
+def _spread_out(block: VectorBlock, rows: Indices, squared: float) -> Indices:
+    """The first of the rows, and each later one that is farther than a squared distance from all those chosen."""
+    state = _State(block.subset(rows), tight=0.0)
+    state.take_turns(_newcomers(np.arange(len(rows))), squared)
+    return rows[np.unique(state.labels, return_index=True)[1][-state.count :]]
 
 
 class _State:
-    def __init__(self, block: VectorBlock, labels: Labels, tight: float) -> None:
-        self._block, self._labels, self._tight = block, labels, tight
+    """The canopies so far, and the labels of their strong members."""
+
+    def __init__(self, block: VectorBlock, tight: float) -> None:
+        self._block, self._tight, self.labels = block, tight, np.full(block.n_rows, NONE, np.int32)
         floats, links = np.zeros(0), np.zeros(0, np.intp)
-        counters = np.array([0, 0, NONE], np.intp)
-        self._canopies = Canopies(
-            np.zeros((0, block.n_features)), floats, floats, floats, links, links, links, counters
-        )
+        sums, counters = np.zeros((0, block.n_features)), np.array([0, 0, NONE], np.intp)
+        self._canopies = Canopies(sums, floats, floats, floats, links, links, links, counters)
 
     @property
     def count(self) -> int:
         return int(self._canopies.counters[COUNT])
 
-    def turns_at_once(self, first_round: bool) -> int:
+    def take_turns(self, waiting: Waiting, loose: float, monitor: Monitor = QUIET) -> None:
+        """One round, a stretch of rows at a time."""
+        block, start, is_first = self._block, 0, not self.count
+        while start < len(waiting.rows):
+            stop = min(start + self._turns_at_once(), len(waiting.rows))
+            if self._is_worth_screening(stop - start, waiting.seen_at[start]):
+                self._screen(waiting, start, stop)
+            self._make_room(stop - start)
+            state = self._canopies, waiting, self.labels
+            visit_rows(block.rows, block.weights, *state, loose, self._tight, block.spherical, start, stop)
+            monitor.advance("Canopies", block.n_rows - len(waiting.rows) + stop * is_first, block.n_rows)
+            start = stop
+
+    def _turns_at_once(self) -> int:
         """Few enough that Ctrl-C is noticed and, since any row may found a canopy, that room for them is small."""
         by_time = _TASK_WORK / ((self.count + 256) * self._block.storage.row_time)
         by_room = self.count + (1 << 20) / self._block.n_features
-        return int(max(min(by_time, by_room, _STRETCH if first_round else np.inf), 16))
+        return int(max(min(by_time, by_room, _STRETCH), 16))
 
-    def visit(self, waiting: Waiting, loose: float, start: int, stop: int) -> None:
-        block, room = self._block, len(self._canopies.norms)
-        if (needed := self.count + stop - start) > room:
-            extra = min(2 * needed, block.n_rows + stop - start) - room
-            *arrays, counters = self._canopies
-            grown = [
-                np.concatenate([a, np.full((extra, *a.shape[1:]), NONE * (a.dtype.kind == "i"), a.dtype)])
-                for a in arrays
-            ]
-            self._canopies = Canopies._make([*grown, counters])
-        visit = partial(visit_rows, block.rows, block.weights, self._canopies, waiting, self._labels)
-        visit(loose, self._tight, block.spherical, start, stop)
+    def _make_room(self, n_more: int) -> None:
+        *arrays, counters = self._canopies
+        if (needed := self.count + n_more) > (room := len(self._canopies.norms)):
+            extra = min(2 * needed, self._block.n_rows + n_more) - room
+            blanks = [np.full((extra, *a.shape[1:]), NONE * (a.dtype.kind == "i"), a.dtype) for a in arrays]
+            self._canopies = Canopies._make([*map(np.concatenate, zip(arrays, blanks, strict=True)), counters])
 
-    def screen(self, waiting: Waiting, start: int, stop: int) -> None:
-        """Tell new rows their nearest two canopies as they now stand."""
+    def _is_worth_screening(self, n_rows: int, seen_at: int) -> bool:
+        """The engine scores a centre about ten times as fast as a turn does, once it has packed them all."""
+        changed, block = min(self._canopies.counters[CLOCK] - seen_at, self.count), self._block
+        packing = self.count * block.n_features * 20 + 200_000
+        return bool(n_rows * (block.storage.row_entries + 10) * (changed - self.count / 10 - 4) > 2 * packing)
+
+    def _screen(self, waiting: Waiting, start: int, stop: int) -> None:
+        """Tell rows their nearest two canopies as they now stand."""
         canopies, count, rows = self._canopies, self.count, self._block.subset(waiting.rows[start:stop])
         centers = Centers(canopies.sums[:count] / canopies.divisors[:count, None], threads=rows.threads)
-        nearest, runners_up = rows.nearest_two(centers)
-        waiting.nearest[start:stop] = nearest
+        waiting.nearest[start:stop], runners_up = rows.nearest_two(centers)
         # The runner-up is only approximate.
         waiting.next_least[start:stop] = 0.95 * rows.squares_to(runners_up, centers.values, centers.norms)
         waiting.seen_at[start:stop] = canopies.counters[CLOCK]

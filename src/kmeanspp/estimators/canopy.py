@@ -24,7 +24,7 @@ class Canopy(CenterModel):
 
     Rows take turns in a seeded random order. One farther than `t1` from every centre founds a canopy. One within `t2`
     of its nearest becomes a strong member, and the centre becomes the mean of those. The others wait for another round,
-    and when a round removes nobody, the first of them founds a canopy.
+    and when a round removes nobody, those of them found canopies that are over ``3 * t2`` from each other.
 
     Parameters
     ----------

@@ -119,8 +119,6 @@ def _read_document(archive: zipfile.ZipFile) -> Any:
     # With nothing compressed, a small file cannot unpack into a huge one.
     if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
         raise ValueError("a member is compressed")
-    if archive.testzip() is not None:
-        raise ValueError("a checksum is wrong")
     document = json.loads(archive.read(_DOCUMENT))
     if document["format"] != FORMAT:
         raise ValueError("the format is another")
@@ -145,7 +143,7 @@ class _Encoder:
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, list):
-            return [self.encode(item, where) for item in value]
+            return value if set(map(type, value)) == {str} else [self.encode(item, where) for item in value]
         if isinstance(value, tuple | range):
             return {"tuple": self.encode(list(value), where)}
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
@@ -191,7 +189,7 @@ class _Encoder:
 
 def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(node, list):
-        return [_decode(item, archive) for item in node]
+        return node if set(map(type, node)) == {str} else [_decode(item, archive) for item in node]
     if not isinstance(node, dict):
         return node
     [(kind, content)] = node.items()
@@ -207,6 +205,8 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
         case "array" | "scalar":
             with archive.open(content) as member:
                 array = np.lib.format.read_array(member, allow_pickle=False)
+                if member.read(1):  # the checksum is tested at a member's end
+                    raise ValueError("an array is shorter than its member")
             return array[()] if kind == "scalar" else array
         case "objects":
             items, shape = _decode(content, archive)
