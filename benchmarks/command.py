@@ -1,6 +1,6 @@
 """Time the command beside the pandas and scikit-learn script that it replaces, each as a whole process.
 
-python -m benchmarks.command [--only PATTERN] [--folder DIR] [--write]
+python -m benchmarks.command [--only PATTERN] [--large] [--folder DIR] [--write]
 """
 
 import argparse
@@ -135,9 +135,17 @@ def sweep(folder, only, budget, warm_up):
     table.save()
 
 
+def large(folder):
+    """A CSV file above the memory limit. The script would take minutes, so this is the command alone."""
+    cell = Cell("fit", numbers, 5_400_000, 20, k=20)
+    seconds, peak = run(both_sides(cell, folder)[0])
+    print(f"{cell.saved_in(folder).stat().st_size / 1e6:,.0f} MB: {duration(seconds)}, with a peak of {peak:,.0f} MB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", help="a pattern for the rows to run")
+    parser.add_argument("--large", action="store_true", help="run only a CSV file of 800 MB")
     parser.add_argument("--folder", type=Path, help="keep the generated files here, and use those already there")
     parser.add_argument("--seconds", type=float, default=5, help="repeat a row until this long has passed")
     parser.add_argument("--warm", action="store_true", help="skip the untimed run that compiles the kernels")
@@ -146,7 +154,11 @@ def main():
     Table.write = options.write
     compileall.compile_dir(Path(kmeanspp.__file__).parent, quiet=1)  # As installing does, and has for the peers.
     with tempfile.TemporaryDirectory() as temporary:
-        sweep(options.folder or Path(temporary), options.only, options.seconds, not options.warm)
+        folder = options.folder or Path(temporary)
+        if options.large:
+            large(folder)
+        else:
+            sweep(folder, options.only, options.seconds, not options.warm)
 
 
 if __name__ == "__main__":

@@ -18,11 +18,13 @@ from kmeanspp.files.delimited import read_delimited
 from kmeanspp.files.limits import MAX_CELL_BYTES, MAX_COLUMNS, cell_too_long, check_unpacked_ratio
 from kmeanspp.files.messages import InputError, Notes
 from kmeanspp.files.reading import aligned, check_cells, damaged_parquet, is_delimited, load_matrix, matrix_table
-from kmeanspp.files.sources import GZIP_MAGIC, STANDARD_STREAM, damaged_gzip, extension, find_encoding, note_encoding
+from kmeanspp.files.sources import GZIP_MAGIC, STANDARD_STREAM, damaged_gzip, extension, find_encoding
 from kmeanspp.files.table import Origin, ReadOptions, Table, usable_names
-from kmeanspp.files.trimming import ends_with_total, trim
+from kmeanspp.files.totals import ends_with_total
+from kmeanspp.files.trimming import trim
 
 _HEAD_BYTES = 2**19  # As much as the reader of delimited text looks at to find the layout.
+_ENCODING_BYTES = 2**21
 _HEAD_ROWS = 250
 _LONGEST_ROW = 40 * MAX_COLUMNS + 2 * MAX_CELL_BYTES
 _PIECE_BYTES = 2**24
@@ -173,14 +175,11 @@ class _Text:
     def __init__(self, stream: IO[bytes], path: str, encoding: str | None, notes: Notes) -> None:
         self._stream, self._path, self._unpacked = stream, path, 0
         try:
-            first = stream.read(4 * _HEAD_BYTES)
+            first = stream.read(_ENCODING_BYTES + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise damaged_gzip(path) from error
         stream.seek(0)
-        whole_lines = first if b"\0" in first else first[: first.rfind(b"\n") + 1] or first
-        found = find_encoding(whole_lines, path, encoding)
-        self._encoding = "utf-8" if found == "ascii" and encoding is None else found
-        note_encoding(self._encoding, path, encoding, notes)
+        self._encoding = find_encoding(first, path, encoding, notes, _ENCODING_BYTES)
         self._text = io.TextIOWrapper(stream, self._encoding, newline="" if b"\n" in first else None)
 
     def read(self, size: int) -> bytes:

@@ -47,27 +47,25 @@ def damaged_gzip(name: str) -> InputError:
     return InputError(f"{name} is a damaged or incomplete gzip file. Download or compress it again.")
 
 
-def find_encoding(data: bytes, name: str, given: str | None) -> str:
-    used = given or chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=False)["encoding"]
-    if used is None:
+def find_encoding(data: bytes, name: str, given: str | None, notes: Notes, max_bytes: int | None = None) -> str:
+    """The encoding given, or the one that chardet names from all the bytes or the first `max_bytes`."""
+    if given is not None:
+        return given
+    found = chardet.detect(data, max_bytes=max_bytes or len(data) or 1, prefer_superset=False)["encoding"]
+    if found is None:
         raise InputError(f"{name} is not text, a workbook, Parquet or .npy. Save it as CSV, or give --encoding.")
-    return used
-
-
-def note_encoding(used: str, name: str, given: str | None, notes: Notes) -> None:
-    if given is None and not used.lower().startswith("utf"):
-        notes.add(f"Read {name} as {used} text.", "--encoding")
+    if found == "ascii":  # which UTF-8 includes, and the rest of a large file may need
+        return "utf-8"
+    if not found.lower().startswith("utf"):
+        notes.add(f"Read {name} as {found} text.", "--encoding")
+    return found
 
 
 def to_utf8(data: bytes, name: str, encoding: str | None, notes: Notes) -> bytes:
     """Text in any encoding as UTF-8 with no byte-order mark."""
-    used = find_encoding(data, name, encoding)
-    if encoding is None and used == "ascii":
-        return data
+    used = find_encoding(data, name, encoding, notes)
     try:
-        text = data.decode(used).removeprefix("\ufeff").encode()
+        return data.decode(used).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(f"{name}, line {line} is not {used} text. Name its encoding with --encoding.") from error
-    note_encoding(used, name, encoding, notes)
-    return text

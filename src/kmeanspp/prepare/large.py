@@ -72,9 +72,8 @@ def _below(table: Table, tickets: np.ndarray, bar: float) -> tuple[Table, np.nda
     # Filtered strings would keep all of the piece's text alive.
     cells = pl.read_ipc(table.cells.filter(keep).write_ipc(None).getvalue())
     matrix = None if table.matrix is None else table.matrix[keep]
-    return replace(table, cells=cells, origins=[Origin(origin.name, origin.row_numbers[keep])], matrix=matrix), tickets[
-        keep
-    ]
+    origins = [Origin(origin.name, origin.row_numbers[keep])]
+    return replace(table, cells=cells, origins=origins, matrix=matrix), tickets[keep]
 
 
 def sources(pieces: Pieces, decimal: str | None, marks: dict[str, str], notes: Notes) -> Iterator[Source]:
