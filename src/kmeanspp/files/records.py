@@ -3,7 +3,7 @@
 import json
 import math
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import polars as pl
@@ -11,6 +11,8 @@ import polars as pl
 from kmeanspp.files.limits import check_shape
 from kmeanspp.files.messages import InputError, Notes, quoted
 from kmeanspp.files.table import Table, numbered_names, usable_names
+
+_RECORDS_IN_CACHE = 256
 
 
 def read_records(data: bytes, name: str, notes: Notes) -> Table:
@@ -73,8 +75,16 @@ def _tabulate(content: Any, name: str, notes: Notes) -> Table:
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     check_shape(name, len(records), len(keys))
     names = usable_names(keys, name, notes)
-    columns = [_column(title, [record.get(key) for record in records]) for title, key in zip(names, keys, strict=True)]
-    return Table.of(pl.DataFrame(columns), name, named=named)
+    return Table.of(pl.DataFrame(list(map(_column, names, _by_key(records, keys)))), name, named=named)
+
+
+def _by_key(records: list[dict[str, Any]], keys: list[str]) -> list[list[Any]]:
+    columns: list[list[Any]] = [[] for _ in keys]
+    for first in range(0, len(records), _RECORDS_IN_CACHE):
+        some = records[first : first + _RECORDS_IN_CACHE]
+        for column, key in zip(columns, keys, strict=True):
+            column.extend(map(dict.get, some, repeat(key)))
+    return columns
 
 
 def _records_in(content: dict[str, Any], name: str, notes: Notes) -> list[Any]:
