@@ -8,7 +8,9 @@ from scipy import sparse
 
 from kmeanspp import KMeans, MiniBatchKMeans
 from kmeanspp.algorithms.lloyd import lloyd
+from kmeanspp.blocks.assignment import Assignment, LaneAssignment, ScreenedAssignment
 from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.monitor import Monitor
 
 KINDS = pytest.mark.parametrize("kind", AWKWARD)
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -34,12 +36,14 @@ def test_every_method_agrees_with_subtraction(Estimator, kind, dtype):
 
 @KINDS
 @DTYPES
-def test_labels_stay_exact_however_the_centres_move(kind, dtype):
+@pytest.mark.parametrize("engine", [LaneAssignment, ScreenedAssignment])
+def test_labels_stay_exact_however_the_centres_move(kind, dtype, engine, monkeypatch):
+    monkeypatch.setattr(Assignment, "suited_to", engine)
     for seed in range(6):
         X, k = awkward(kind, seed)
         X, random = X.astype(dtype), np.random.default_rng(seed)
         block = VectorBlock.of(X)
-        centers = block.centers_at(distinct_rows(X, k))
+        centers = block.centers_at(distinct_rows(X, k), rounded=seed % 2)
         for step in range(12):
             totals = block.step(centers)
             labels = squared_distances(X, centers.values).argmin(axis=1)
@@ -132,8 +136,31 @@ def test_bounds_spare_most_of_the_scoring(columns):
     assert block.assignment.measured < 0.05 * passes * len(X)
 
 
+def test_one_bound_spares_most_rows_among_few_centres():
+    X, _ = reference.blobs(50_000, 3, 40, spread=6)
+    block = VectorBlock.of(X)
+    passes = lloyd(block, block.centers_at(X[:8]), 40, 0, Monitor(verbose=True)) + 1
+    assert 0 < block.assignment.scored < 0.4 * passes * len(X)
+
+
+@KINDS
+def test_iterations_taken_at_once_match_those_taken_singly(kind):
+    X, k = awkward(kind, 1)
+    quiet, watched = (KMeans(k, random_state=0, verbose=verbose).fit(X) for verbose in (0, 1))
+    assert (quiet.n_iter_, quiet.cluster_centers_.tolist()) == (watched.n_iter_, watched.cluster_centers_.tolist())
+
+
+@pytest.mark.parametrize("columns", [9, 70])
+def test_bytes_give_the_result_of_their_values(columns):
+    X = np.random.default_rng(0).integers(256, size=(8000, columns), dtype=np.uint8)
+    X[:99] = X[99:198] // 128 * 255
+    ours, theirs = (KMeans(90, max_iter=4, refine=False, random_state=0).fit(rows) for rows in (X, X.astype(float)))
+    np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+    np.testing.assert_array_equal(ours.predict(X), ours.labels_)
+
+
 def test_far_groups_do_not_stay_close_calls():
-    X = AWKWARD["far groups"](np.random.default_rng(0), (5000, 20))
+    X = AWKWARD["far groups"](np.random.default_rng(0), (20_000, 20))
     block = VectorBlock.of(X)
     passes = lloyd(block, block.centers_at(X[:60]), 20, 0) + 1
-    assert block.assignment.measured < 3 * passes * len(X)
+    assert block.assignment.measured < passes * len(X)

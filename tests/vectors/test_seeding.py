@@ -55,6 +55,14 @@ def test_screening_picks_what_measuring_everything_picks(kind, container):
         np.testing.assert_allclose(screened.costs, squared_distances(X, X[seeds]).min(axis=1), rtol=1e-11)
 
 
+@pytest.mark.parametrize("kind", ["plain", "ties", "far groups", "heavy tails", "outlier"])
+def test_reviewing_wide_rows_picks_what_measuring_everything_picks(kind):
+    random = np.random.default_rng(0)
+    view = VectorBlock.of(AWKWARD[kind](random, (4000, 200)), weights=random.random(4000) + 0.1).view
+    seeds = [plusplus(kind(view), 14, None, np.random.RandomState(0)) for kind in (ScreenedPotential, VectorPotential)]
+    np.testing.assert_array_equal(*seeds)
+
+
 def test_more_trials_than_one_pass_holds():
     X = np.random.default_rng(0).normal(size=(400, 2))
     view = VectorBlock.of(X).view

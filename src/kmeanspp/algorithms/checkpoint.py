@@ -83,13 +83,14 @@ class Checkpoint(Starts):
             centers = self.data.centers_at(self._positions)
             monitor.say(f"Resuming from {self._path} at iteration {self._iteration}")
         if not self._converged:
-            before, positions = self._iteration, centers.values.copy()
+            before, noted, positions = self._iteration, 0, centers.values.copy()
 
             def note(iteration: int) -> None:
-                # Lloyd has yet to decide whether to stop here, so it is the iteration before that is safe to resume.
+                # Lloyd has yet to decide whether to stop here, so it is the one noted before that is safe to resume.
+                nonlocal noted
                 if time.monotonic() >= self._next_save:
-                    self._reach(positions.copy(), before + iteration - 1, converged=False)
-                positions[:] = centers.values
+                    self._reach(positions.copy(), before + noted, converged=False)
+                positions[:], noted = centers.values, iteration
 
             n_iter = before + lloyd(self.data, centers, max_iter - before, tol, _Watching(monitor, note))
             self._reach(centers.values.copy(), n_iter, converged=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from kmeanspp.arrays import Floats, Indices
 from kmeanspp.blocks.centers import Centers, Farthest, Totals
+from kmeanspp.blocks.vectors import VectorBlock
 from kmeanspp.datasets.dataset import Dataset
 from kmeanspp.monitor import QUIET, Monitor
 
@@ -22,21 +23,27 @@ def lloyd(
 
     `about_cost`, where the caller knows it, stands in for the cost and saves measuring it.
     """
-    cost = math.inf if about_cost is None else about_cost
+    iteration, per_cost = 0, float(tol) / data.total_weight
+    limit = per_cost * about_cost if about_cost is not None else math.inf if tol else 0.0
     totals = data.step(centers)
-    for iteration in range(1, max_iter + 1):
+    while iteration < max_iter:
+        done, filled = 0, totals.all_filled
         if monitor.verbose:
-            monitor.say(f"Iteration {iteration - 1}, inertia {total_cost(data, centers) / (1 + data.spherical)}.")
-        shift = centers.move_to_means(totals) if totals.all_filled else _move_and_refill(data, centers, totals)
+            monitor.say(f"Iteration {iteration}, inertia {total_cost(data, centers) / (1 + data.spherical)}.")
+        elif filled and isinstance(data, VectorBlock):
+            done, shift = data.run_ahead(centers, int(max_iter - iteration), limit)
+        if not done:
+            done, shift = 1, centers.move_to_means(totals) if filled else _move_and_refill(data, centers, totals)
+        iteration += done
         if shift == 0:
             monitor.say(f"Converged at iteration {iteration - 1}: strict convergence.")
             break
         totals = data.step(centers)
         monitor.advance("Lloyd", iteration, None)
         # The cost only falls, so it need not be measured again until an older figure would let the run stop.
-        if about_cost is None and tol > 0 and shift <= tol * cost / data.total_weight:
-            cost = total_cost(data, centers)
-        if tol > 0 and shift <= (limit := tol * cost / data.total_weight):
+        if about_cost is None and shift <= limit:
+            limit = per_cost * total_cost(data, centers)
+        if shift <= limit:
             monitor.say(f"Converged at iteration {iteration - 1}: center shift {shift} within tolerance {limit}.")
             break
     fill_empty_clusters(data, centers)

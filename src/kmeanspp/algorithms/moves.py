@@ -27,9 +27,8 @@ class Splits:
 
     def best(self, most: int) -> Indices:
         """The clusters that gain most, among those that can be split."""
-        return np.array(
-            [cluster for cluster in _ranked(self.gains)[: -most - 1 : -1] if self.gains[cluster] > 0], np.intp
-        )
+        richest = np.array(_ranked(self.gains)[: -most - 1 : -1], np.intp)
+        return richest[self.gains[richest] > 0]
 
     def grown(self, positions: Any, chosen: Indices) -> Any:
         """The positions with each chosen centre replaced by one half, and the other halves added at the end."""
@@ -44,11 +43,11 @@ class Survey(Splits):
     def __init__(self, block: Block, centers: Centers, labels: Labels, runners_up: Labels, random: RandomState) -> None:
         super().__init__(block, labels, len(centers), random)
         costs, rivals = block.costs_by(labels, centers), block.rivals(centers, labels, runners_up)
-        self.row_costs = costs / self.sizes.clip(1)
+        self.row_costs = costs / np.maximum(self.sizes, 1)
         self._heirs: list[int] = rivals.heirs.tolist()
         # Its rows can scatter to their next nearest centres, or merge with the heir's, whose centre then follows.
         merging = _ward(self._pulls, self._pulls[rivals.heirs], rivals.squared_gaps)
-        self.removal_costs: Floats = np.minimum(rivals.costs - costs, merging).clip(0)
+        self.removal_costs: Floats = np.maximum(np.minimum(rivals.costs - costs, merging), 0)
 
     @classmethod
     def of(cls, block: Block, centers: Centers, random: RandomState) -> Self:
@@ -84,9 +83,9 @@ class Survey(Splits):
         rich = rich[self.gains[rich] > least_gain]
         costs = self.removal_costs[cheap, None] + 1e-9 * self.gains[rich]
         for place in _ranked((costs / self.gains[rich]).ravel()):
-            removed, split = cheap[[place // len(rich)]], rich[[place % len(rich)]]
-            if removed[0] != split[0]:
-                yield removed, split
+            source, target = divmod(place, len(rich))
+            if cheap[source] != rich[target]:
+                yield cheap[source : source + 1], rich[target : target + 1]
 
     def sure_pairs(self, removal_costs: Floats, margin: float = 1.0) -> tuple[Indices, Indices]:
         """The pairs whose gain exceeds `margin` times their cost before any centre has adjusted."""
@@ -95,7 +94,7 @@ class Survey(Splits):
         return removed[sure], split[sure]
 
     def apply(self, centers: Centers, removed: Indices, split: Indices) -> None:
-        centers.place(self.halves[split].reshape(-1, self.halves.shape[2]), np.stack([split, removed], axis=1).ravel())
+        centers.place(self.halves[split].reshape(-1, self.halves.shape[2]), np.array([split, removed]).T.ravel())
 
 
 def _ward(pulls: Floats, other_pulls: Floats, squared_gaps: Floats) -> Floats:

@@ -4,7 +4,7 @@ from functools import cmp_to_key
 
 import numpy as np
 
-from kmeanspp.algorithms.lloyd import fill_empty_clusters
+from kmeanspp.algorithms.lloyd import fill_empty_clusters, total_cost
 from kmeanspp.arrays import Array, Floats, Indices
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.datasets.dataset import Dataset
@@ -13,15 +13,17 @@ _ROUNDING = 1e-12
 _COLUMNS_AT_ONCE = 512
 
 
-def finish(data: Dataset, centers: Centers, numbered: bool) -> tuple[Array, int]:
-    """The centres to store, which `centers` then match exactly, and how many of them have rows."""
+def finish(data: Dataset, centers: Centers, numbered: bool) -> tuple[Array, int, float]:
+    """The centres to store, which `centers` then match exactly, how many of them have rows, and their cost."""
+    cost = None if data.spherical else total_cost(data, centers)  # It is known by now, and numbering leaves it so.
     if numbered:
         centers.rank(canonical_order(data.cluster_weights(centers), centers.values))
     stored = centers.export(data.dtype)
     if not data.cluster_weights(centers).all():
         fill_empty_clusters(data, centers)
-        stored = centers.export(data.dtype)
-    return stored, int(np.count_nonzero(data.cluster_weights(centers)))
+        stored, cost = centers.export(data.dtype), None
+    found = int(np.count_nonzero(data.cluster_weights(centers)))
+    return stored, found, total_cost(data, centers) if cost is None else cost
 
 
 def canonical_order(weights: Floats, positions: Floats) -> Indices:

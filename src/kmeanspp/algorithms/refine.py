@@ -116,7 +116,7 @@ def search(
             at_once = max(at_once * 2 // 3, 1)
         if fall > _ROUNDING * cost:
             cost, best, improved, survey = new_cost, centers.snapshot(), True, None
-        else:  # Let other pairs have a turn.
+        elif at_once > 1:  # Let other pairs have a turn.
             removal_costs[removed] *= 1.3
             gains[split] /= 1.3
         if patience <= 0:

@@ -75,8 +75,9 @@ class _Proposals:
         for first in range(0, n_trials, potential.capacity):
             batch = candidates[first : first + potential.capacity]
             self._screen(batch, first)
-            for candidate in sorted(batch, key=self._screened.__getitem__, reverse=True):
-                bound, slot = self._screened[candidate]
+            screened = [(*self._screened[candidate], candidate) for candidate in batch]
+            reviewed = [(min(bound, potential.review(slot)), slot, candidate) for bound, slot, candidate in screened]
+            for bound, slot, candidate in sorted(reviewed, reverse=True):
                 if bound < best * (1 - _ROUNDING):
                     break
                 gains[candidate] = potential.gain(slot)

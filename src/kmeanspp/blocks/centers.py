@@ -11,6 +11,8 @@ from kmeanspp.arrays import NO_FLOATS, Array, Floats, Indices, Labels, stacked
 from kmeanspp.kernels.centers import LEDGER_SIZE, MEAN_OF, NORM, TRAVEL, move_centers, squared_lengths
 from kmeanspp.threads import over_ranges
 
+_NO_TALLIES = np.empty((0, 2))
+
 
 @dataclass(frozen=True, slots=True)
 class Totals:
@@ -104,11 +106,11 @@ class Centers:
         self.identity = os.urandom(16)
         self.version = 0
         self.ranks = np.arange(count, dtype=np.int32)  # The labels that the centres give. Ties go to the lowest.
-        self._everyone = self.order = np.arange(count)  # `order` lists the centres by rank.
-        self._ledger = np.zeros((LEDGER_SIZE, count))
-        self._ledger[MEAN_OF] = np.nan
-        self.norms: Floats = self._ledger[NORM]  # Squared lengths.
-        self.travel: Floats = self._ledger[TRAVEL]
+        self.everyone = self.order = np.arange(count)  # `order` lists the centres by rank.
+        self.ledger = np.zeros((LEDGER_SIZE, count))
+        self.ledger[MEAN_OF] = np.nan
+        self.norms: Floats = self.ledger[NORM]  # Squared lengths.
+        self.travel: Floats = self.ledger[TRAVEL]
         self.values: Floats = np.zeros(positions.shape)
         self.place(positions)
 
@@ -121,16 +123,17 @@ class Centers:
 
     def place(self, positions: Array, which: Indices | None = None) -> float:
         """Move all the centres, or those named, and return the total squared shift."""
-        positions = np.require(positions, np.float64, ["C", "W"])
-        return self._move(self._everyone if which is None else which, Totals.of(positions, np.ones(len(positions))))
+        positions = np.ascontiguousarray(positions, np.float64)
+        positions = positions if positions.flags.writeable else positions.copy()  # Or the kernel would compile again.
+        return self._move(self.everyone if which is None else which, Totals(positions, _NO_TALLIES))
 
     def move_to_means(self, totals: Totals) -> float:
         """Move each centre that has rows to their mean, and return the total squared shift."""
-        return self._move(self._everyone, totals)
+        return self._move(self.everyone, totals)
 
     def absorb(self, totals: Totals, masses: Floats) -> float:
         """Move each centre to the mean of its new rows and itself at its mass. Updates `masses`, spoils `totals`."""
-        return self._move(self._everyone, totals, masses)
+        return self._move(self.everyone, totals, masses)
 
     def rank(self, order: Indices) -> None:
         """Number the centres so that `order` lists them from 0 up."""
@@ -147,7 +150,7 @@ class Centers:
 
     def _move(self, which: Indices, totals: Totals, masses: Floats = NO_FLOATS) -> float:
         rules = self.single, self.spherical
-        move = partial(move_centers, self.values, self._ledger, which, totals.sums, totals.tallies, masses, *rules)
+        move = partial(move_centers, self.values, self.ledger, which, totals.sums, totals.tallies, masses, *rules)
         self.version += 1
         return sum(over_ranges(move, len(which), totals.sums.size, self.threads))
 

@@ -11,10 +11,10 @@ from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.screening import Screening, gauge_for
 from kmeanspp.blocks.storage import Storage, copies_of
 from kmeanspp.kernels.distances import BATCH, LANES, dense_distances
+from kmeanspp.kernels.frames import LIMIT, Frame
 from kmeanspp.kernels.rows import HALF, DenseRows
 from kmeanspp.kernels.screens import (
     CODE_LENGTH,
-    LIMIT,
     PANEL,
     FloatScreen,
     IntegerScreen,
@@ -24,7 +24,7 @@ from kmeanspp.kernels.screens import (
 )
 from kmeanspp.threads import over_ranges
 
-_MOST_FLOAT_COLUMNS = 7  # Past this, int16 products repay the cost of encoding.
+INTEGER_COLUMNS = 8  # From this many, int16 products repay the cost of encoding.
 _FRAME_SAMPLE = 63
 
 
@@ -37,14 +37,15 @@ class DenseStorage(Storage):
         self.row_time = 5 + 0.3 * X.shape[1]
 
     def _fastest_screening(self) -> Screening:
-        return DenseScreening(self, integer=self.shape[1] > _MOST_FLOAT_COLUMNS)
+        return DenseScreening(self, np.int16 if self.shape[1] >= INTEGER_COLUMNS else np.float32)
 
     def extract(self, sources: Indices) -> Floats:
         return self.take(sources)
 
     def sharpen(self) -> None:
-        if isinstance(self.screening.center_screen(), IntegerScreen):
-            self.screening = DenseScreening(self, integer=False)
+        assert isinstance(self.screening, DenseScreening)
+        if sharper := {np.int16: np.float32, np.float32: np.float64}.get(self.screening.kind):
+            self.screening = DenseScreening(self, sharper)
 
     def distances(self, rows: Any, centers: Centers, out: Array, threads: int) -> None:
         (count, width), slots = centers.values.shape, round_up(len(centers), LANES)
@@ -63,38 +64,41 @@ class DenseStorage(Storage):
 
 
 class DenseScreening(Screening):
-    """Scores in int16 or in float32."""
+    """Scores in int16, float32 or float64."""
 
-    def __init__(self, storage: Storage, integer: bool) -> None:
+    def __init__(self, storage: Storage, kind: Any) -> None:
         # No reference to the storage is kept: the cycle would hold the codes until the next garbage collection.
         self._rows, self._threads, self._spare_bytes = storage.rows, storage.threads, storage.spare_bytes
-        self._integer, (count, width), self._zeros = integer, storage.shape, storage.zeros
+        self.kind, (count, width), self._zeros = kind, storage.shape, storage.zeros
+        integer, size = kind is np.int16, np.dtype(kind).itemsize
         self._stored: FloatScreen | IntegerScreen | None = None
         self._scratch: dict[tuple[int, int], FloatScreen | IntegerScreen] = {}
         self.relative_error = float(code_error(width)) / CODE_LENGTH if integer else (width + 4) * 2.0**-24
-        self.panel_time = 2 + width * (0.25 if integer else 0.5)
-        self.code_bytes = 2 * round_up(width, 2) + 12 if integer else 4 * width
+        self.panel_time = 2 + width * size / 8
+        self.code_bytes = 2 * round_up(width, 2) + 12 if integer else size * width
         # A robust middle and scale. Any would give the same results, but these give the fewest close calls.
         size = min(count, _FRAME_SAMPLE)
         sample = storage.take(np.arange(size) * count // size)
         sample.sort(axis=0)
-        self._origin = sample[size // 2].copy()
+        origin = sample[size // 2].copy()
         with np.errstate(invalid="ignore", over="ignore"):  # The values have not been checked yet.
             spread = (sample[-1 - size // 4] - sample[size // 4]).max() or np.abs(sample).max()
         self.gauge = gauge_for(float(spread) or storage.largest)
         # In a frame of ordinary scale, only a row that is out of its range can hold a value to refuse.
-        self._ordinary = 1e-100 < spread < 1e100 and np.abs(self._origin).max() < 1e100
+        self._ordinary = 1e-100 < spread < 1e100 and np.abs(origin).max() < 1e100
+        single = storage.fits_float32 and not storage.spherical and 1e-20 < self.gauge < 1e20
+        self._frame = Frame(origin, self.gauge, origin[: width if single else 0].astype(np.float32))
 
     def _new_screen(self, size: int, stored: bool) -> FloatScreen | IntegerScreen:
-        width, zeros = len(self._origin), self._zeros if stored else np.zeros
-        if not self._integer:
-            return FloatScreen(zeros((size, width), np.float32), self._origin, self.gauge, stored)
+        width, zeros = len(self._frame.origin), self._zeros if stored else np.zeros
+        if self.kind is not np.int16:
+            return FloatScreen(zeros((size, width), self.kind), self._frame, stored)
         words = (width + 1) // 2
         codes = aligned_zeros(size * words, np.int32, zeros).reshape(size, words)
-        return IntegerScreen(codes, self._origin, self.gauge, stored, zeros((size, 3), np.float32), self._staging())
+        return IntegerScreen(codes, self._frame, stored, zeros((size, 3), np.float32), self._staging())
 
     def _staging(self) -> Array:
-        return np.zeros((8, round_up(len(self._origin), PANEL)), np.float32)
+        return np.zeros((8, round_up(len(self._frame.origin), PANEL)), np.float32)
 
     def _scratch_screen(self, size: int) -> FloatScreen | IntegerScreen:
         key = threading.get_ident(), size
@@ -128,13 +132,13 @@ class DenseScreening(Screening):
 
     def empty_panels(self, order: Indices) -> Panels:
         panels = super().empty_panels(order)
-        if not self._integer:
+        if self.kind is not np.int16:
             panels.values[-1] = np.inf
         return panels
 
     def pack_rows(self, sources: Indices, threads: int) -> Panels:
         panels = self.empty_panels(np.arange(len(sources)))
-        self.pack(Centers(copies_of(self._rows, sources, len(self._origin)), threads=threads), panels, threads)
+        self._pack(copies_of(self._rows, sources, len(self._frame.origin)), np.zeros(len(sources)), panels, threads)
         return panels
 
     def arrange(self, positions: Floats, group_size: int) -> Indices:

@@ -62,7 +62,7 @@ def halve(block: "VectorBlock", order: Indices, spans: Indices, rules: Rules, ra
 def split_clusters(block: "VectorBlock", labels: Labels, count: int, random: RandomState) -> Splitting:
     order, starts = group_by_label(labels, count)
     rules = rules_for(block, plusplus=True, max_iter=SWEEPS, tol=1e-2, relabel=False)
-    found = halve(block, order, np.stack([starts[:-2], starts[1:-1]], axis=1), rules, random)
+    found = halve(block, order, np.array([starts[:-2], starts[1:-1]]).T.copy(), rules, random)
     gaps, sizes = found.centers[:, 0] - found.centers[:, 1], starts[1:-1] - starts[:-2]
     squared_gaps = np.einsum("ij,ij->i", gaps, gaps)
     return Splitting(found.centers, squared_gaps, sizes, np.add.reduce(found.weights, 1), found.pulls)

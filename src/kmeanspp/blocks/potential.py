@@ -10,9 +10,20 @@ from kmeanspp.blocks.centers import norms_of
 from kmeanspp.blocks.sums import measure
 from kmeanspp.blocks.view import View
 from kmeanspp.kernels.pointers import WORD
-from kmeanspp.kernels.potential import BATCH, STRETCH, accept_proposal, draw_rows, screen_proposals, try_proposal
+from kmeanspp.kernels.potential import (
+    BATCH,
+    STRETCH,
+    accept_proposal,
+    draw_rows,
+    review_proposal,
+    screen_proposals,
+    try_proposal,
+)
 from kmeanspp.kernels.screens import PANEL
 from kmeanspp.threads import over_ranges
+
+_NO_FLOORS = np.empty((0, 0, PANEL), np.float32)
+_LOOSE = 8  # A fresh bound this many times the gain shows that the screen is too coarse for the rows.
 
 
 class Potential(ABC):
@@ -35,6 +46,10 @@ class Potential(ABC):
     @abstractmethod
     def screen(self, proposals: Indices) -> Floats:
         """Prepare proposals for `gain` and `accept`, which name them by position, and bound their gains from above."""
+
+    def review(self, proposal: int) -> float:
+        """A bound on a proposal's gain that counts the seeds since `screen`, if one comes cheaply."""
+        return np.inf
 
     @abstractmethod
     def gain(self, proposal: int) -> float:
@@ -114,18 +129,25 @@ class ScreenedPotential(VectorPotential):
     """Screens many proposals in one pass, so that each is measured only against the rows that it may capture."""
 
     def __init__(self, view: View) -> None:
-        self._screening = view.storage.screening
-        self._screening.expect_passes()
+        view.storage.screening.expect_passes()
         super().__init__(view)
-        mask_bytes = int(min((view.storage.spare_bytes - self._screening.stored_bytes) / 2 + 12, 32))
+        spare_bytes = view.storage.spare_bytes - view.storage.screening.stored_bytes
+        mask_bytes = int(min(spare_bytes / 2 + 12, 32))
         self.capacity = PANEL * max(min(mask_bytes // 2, 500_000 // view.storage.shape[1]), 1)
         self._weight_scale = 1 / float(view.weights.max()) if view.weights.size else 1.0
+        self._floors, self._gauge = _NO_FLOORS, 1.0
+        self._bounds: Floats | None = None  # Until a seed is accepted, and they grow stale.
 
     def _mark_rows(self) -> Floats:
-        view, screening = self._view, self._screening
-        panels = screening.pack_rows(self._sources, view.threads)
+        view, screening, self._floors = self._view, self._view.storage.screening, _NO_FLOORS
+        screening.expect_passes()
+        panels, self._gauge = screening.pack_rows(self._sources, view.threads), screening.gauge
+        # Early proposals capture many rows. Where those are slow to measure, it pays to keep what the screen saw.
+        spare_bytes = view.storage.spare_bytes - screening.stored_bytes
+        if view.n_rows * view.storage.row_time > 200_000 and (4 * PANEL + 2) * len(panels.values) < spare_bytes:
+            self._floors = np.empty((len(panels.values), view.n_rows, PANEL), np.float32)
         grow = 1 / (1 - screening.relative_error - 2.0**-19)
-        state = grow, self.costs, self.weights, self._weight_scale, self._masks
+        state = grow, self.costs, self.weights, self._weight_scale, self._masks, self._floors
 
         def task(start: int, stop: int) -> Floats:
             gains = np.zeros(len(panels.norms))
@@ -134,5 +156,23 @@ class ScreenedPotential(VectorPotential):
 
         work = view.n_rows * (len(panels.values) * screening.panel_time + 5)
         gains = np.add.reduce(over_ranges(task, view.n_rows, work, view.threads, BATCH))[: len(self._sources)]
-        bounds: Floats = gains * (1.0001 / screening.gauge / screening.gauge / self._weight_scale)
-        return bounds
+        self._bounds = bounds = gains * (1.0001 / self._gauge / self._gauge / self._weight_scale)
+        return bounds  # type: ignore[no-any-return]
+
+    def review(self, proposal: int) -> float:
+        if self._bounds is not None or not self._floors.size:
+            return np.inf
+        view, floors = self._view, self._floors[proposal // PANEL]
+        task = partial(review_proposal, *self._marks(proposal), floors, self._gauge, self.costs, self.weights)
+        return 1.0001 * sum(over_ranges(task, view.n_rows, view.n_rows / 8 + 3 * self._captured, view.threads, STRETCH))
+
+    def gain(self, proposal: int) -> float:
+        gain = super().gain(proposal)
+        if self._bounds is not None and _LOOSE * gain < self._bounds[proposal] < np.inf:
+            self._view.storage.sharpen()
+            self._bounds = None
+        return gain
+
+    def accept(self, proposal: int) -> None:
+        super().accept(proposal)
+        self._bounds = None

@@ -57,12 +57,15 @@ class Screening(ABC):
 
     def pack(self, centers: Centers, panels: Panels, threads: int) -> None:
         """Bring the panels up to date with the centres."""
-        positions, travel = DenseRows(centers.values, NO_FLOATS, NO_INDICES), centers.travel
+        self._pack(centers.values, centers.travel, panels, threads)
+
+    def _pack(self, positions: Floats, travel: Floats, panels: Panels, threads: int) -> None:
+        rows = DenseRows(positions, NO_FLOATS, NO_INDICES)
 
         def task(start: int, stop: int) -> None:
-            pack(self.center_screen(), positions, travel, panels, start, stop)
+            pack(self.center_screen(), rows, travel, panels, start, stop)
 
-        over_ranges(task, len(panels.values), centers.values.size, threads)
+        over_ranges(task, len(panels.values), positions.size, threads)
 
 
 def gauge_for(magnitude: float) -> float:

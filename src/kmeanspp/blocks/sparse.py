@@ -11,9 +11,10 @@ from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.screening import Screening, gauge_for
 from kmeanspp.blocks.storage import Storage
 from kmeanspp.kernels.distances import LANES, sparse_distances
+from kmeanspp.kernels.frames import LIMIT, Frame
 from kmeanspp.kernels.packing import pack_sparse_rows
 from kmeanspp.kernels.rows import SparseRows
-from kmeanspp.kernels.screens import LIMIT, PANEL, FloatScreen, Panels, SparseScreen, encode_rows
+from kmeanspp.kernels.screens import PANEL, FloatScreen, Panels, SparseScreen, encode_rows
 from kmeanspp.threads import over_ranges
 
 
@@ -62,15 +63,16 @@ class SparseScreening(Screening):
         self.relative_error, self.panel_time = 2.0**-22, 10 + 2 * storage.row_entries
         self.code_bytes = self.stored_bytes = 4 * storage.row_entries + 4
         codes, norms = np.empty(len(rows.values), np.float32), np.empty(count, np.float32)
-        self._screen = SparseScreen(codes, np.zeros(width), self.gauge, True, norms, rows.columns, rows.starts)
+        frame = Frame(np.zeros(width), self.gauge, np.empty(0, np.float32))
+        self._screen = SparseScreen(codes, frame, True, norms, rows.columns, rows.starts)
         over_ranges(partial(encode_rows, self._screen, rows), count, count * storage.row_time, storage.threads)
 
     def screen(self, scratch_rows: int) -> SparseScreen:
         return self._screen
 
     def center_screen(self) -> FloatScreen:
-        origin = self._screen.origin
-        return FloatScreen(np.empty((PANEL, len(origin)), np.float32), origin, self.gauge, False)
+        frame = self._screen.frame
+        return FloatScreen(np.empty((PANEL, len(frame.origin)), np.float32), frame, False)
 
     def expect_passes(self) -> None:
         """The codes are always stored."""

@@ -28,6 +28,7 @@ class Storage(ABC):
         self.row_entries = max(rows.values.size / max(shape[0], 1), 1)
         # We may use as much memory as the data does. This is what is left of that, for each row.
         self.spare_bytes = self.row_entries * rows.values.itemsize
+        self.fits_float32 = rows.values.itemsize < 4 or rows.values.dtype == np.float32
         if spherical:
             self.check()
             self.rows = rows._replace(factors=self.zeros(shape[0], np.float64))

@@ -9,10 +9,11 @@ from kmeanspp.arrays import Floats, Labels, round_up
 from kmeanspp.blocks.centers import Totals
 from kmeanspp.blocks.view import View
 from kmeanspp.kernels.pointers import WORD
-from kmeanspp.kernels.totals import STAMP, TALLY_SIZE, accumulate, measure_rows, merge_segments
+from kmeanspp.kernels.totals import STAMP, TALLY_SIZE, Sums, accumulate, measure_rows, merge_segments
 from kmeanspp.threads import over_ranges
 
-_stamps = itertools.count(1)
+MOST_STAMPS = 1024  # From one drawn stamp to the next, for a kernel that takes many steps.
+stamps = itertools.count(MOST_STAMPS, MOST_STAMPS)
 
 
 def _segment_rows(n_rows: int, least: int, most_segments: int) -> int:
@@ -26,34 +27,36 @@ class RunningSums:
     def __init__(self, view: View, n_clusters: int) -> None:
         self._view, width = view, view.storage.shape[1]
         sums_in_rows = int(n_clusters * width / view.storage.row_entries)  # Segments must be small beside their rows.
-        self._segment_rows = _segment_rows(view.n_rows, max(256 * sums_in_rows, 8192), 32)
-        segments = -(-view.n_rows // self._segment_rows)
-        self._sums, self._tallies = (
-            view.storage.zeros((segments, n_clusters, width), np.float64),
-            view.storage.zeros((segments, n_clusters, TALLY_SIZE), np.float64),
-        )
-        merged_sums = np.zeros((n_clusters, width)) if segments > 1 else self._sums[0]
-        self.totals = Totals(merged_sums, np.zeros((n_clusters, TALLY_SIZE)))
-        self._counted = view.storage.zeros(round_up(view.n_rows, WORD), np.int32)
-        self._counted[: view.n_rows] = -1
+        segment_rows = _segment_rows(view.n_rows, max(256 * sums_in_rows, 8192), 32)
+        segments, zeros = -(-view.n_rows // segment_rows), view.storage.zeros
+        parts, tallies = (zeros((segments, n_clusters, size), np.float64) for size in (width, TALLY_SIZE))
+        merged = np.zeros((n_clusters, width)) if segments > 1 else parts[0]
+        self.totals = Totals(merged, np.zeros((n_clusters, TALLY_SIZE)))
+        counted = zeros(round_up(view.n_rows, WORD), np.int32)
+        counted[: view.n_rows] = -1
+        self.state = Sums(counted, segment_rows, parts, tallies, merged, self.totals.tallies)
 
     def follow(self, labels: Labels, changed: int) -> None:
         """Catch up with `labels`, which are padded with zeros to whole words, and differ in about `changed` rows."""
-        view, counted, sums, tallies, totals = self._view, self._counted, self._sums, self._tallies, self.totals
-        (segments, n_clusters, _), stamp = sums.shape, float(next(_stamps))
-        add = partial(accumulate, view.rows, view.weights, labels, counted, sums, tallies, stamp, self._segment_rows)
+        view, state, (segments, n_clusters, _) = self._view, self.state, self.state.parts.shape
+        stamp = float(next(stamps))
+        add = partial(accumulate, view.rows, view.weights, labels, state, stamp)
         work = view.n_rows / 4 + changed * (2 * view.storage.row_time + 15)
-        while True:
-            if segments >= view.threads or view.storage.row_time < 20:
-                over_ranges(partial(add, 0, n_clusters), segments, work, view.threads)
-            else:  # Too few segments for the threads, so they divide the clusters.
-                over_ranges(lambda start, stop: add(start, stop, 0, segments), n_clusters, work, view.threads)
-                counted[:] = labels
-            if not merge_segments(sums, tallies, totals.sums, totals.tallies, stamp):
-                return
-            afresh = totals.tallies[:, STAMP] < 0
-            sums[:, afresh] = tallies[:, afresh] = totals.sums[afresh] = 0
-            counted[: view.n_rows][afresh[labels[: view.n_rows]]] = -1
+        if segments >= view.threads or view.storage.row_time < 20:
+            over_ranges(partial(add, 0, n_clusters), segments, work, view.threads)
+        else:  # Too few segments for the threads, so they divide the clusters.
+            over_ranges(lambda start, stop: add(start, stop, 0, segments), n_clusters, work, view.threads)
+            state.counted[:] = labels
+        if merge_segments(state, stamp):
+            self.rebuild(labels)
+
+    def rebuild(self, labels: Labels) -> None:
+        """Sum afresh the clusters that lost their precision."""
+        state, n_rows = self.state, self._view.n_rows
+        afresh = state.tallies[:, STAMP] < 0
+        state.parts[:, afresh] = state.part_tallies[:, afresh] = state.merged[afresh] = 0
+        state.counted[:n_rows][afresh[labels[:n_rows]]] = -1
+        self.follow(labels, n_rows // len(afresh))
 
 
 def measure(view: View, labels: Labels, positions: Floats, norms: Floats, squares: Floats) -> Floats:

@@ -15,10 +15,10 @@ from kmeanspp.arrays import (
     read_only,
     round_up,
 )
-from kmeanspp.blocks.assignment import Assignment, ScreenedAssignment
+from kmeanspp.blocks.assignment import Assignment
 from kmeanspp.blocks.centers import Centers, Farthest, Rivals, Sample, Splitting, Totals, norms_of
 from kmeanspp.blocks.coverage import Candidates, Coverage
-from kmeanspp.blocks.dense import DenseStorage
+from kmeanspp.blocks.dense import INTEGER_COLUMNS, DenseStorage
 from kmeanspp.blocks.grouping import group_by_label, largest_by_label
 from kmeanspp.blocks.halving import split_clusters
 from kmeanspp.blocks.potential import ScreenedPotential, VectorPotential
@@ -39,6 +39,8 @@ _SAME_DIRECTION = 1e-28  # Multiples of one row differ by rounding once they are
 
 class VectorBlock(WeightedRows):
     """A `Block` that remembers labels and bounds for the last centres it was shown, which changes only its speed."""
+
+    unchecked = False  # Whether it falls to the next assignment to refuse bad values.
 
     def __init__(self, storage: Storage, subset: Indices, weights: Floats, threads: int) -> None:
         super().__init__(subset.size or storage.shape[0], weights)
@@ -68,7 +70,7 @@ class VectorBlock(WeightedRows):
 
     def check_for_fitting(self) -> None:
         """Refuse values that cannot be clustered. Encoding, which a fit needs anyway, can spare a pass for that."""
-        if self.rows.values.size > _WORTH_SPARING and not self.view.is_narrow:
+        if self.rows.values.size > _WORTH_SPARING and self.n_features >= INTEGER_COLUMNS:
             self.storage.screening.expect_passes()
             if self.storage.screening.clears():
                 return
@@ -116,7 +118,8 @@ class VectorBlock(WeightedRows):
 
     def affordable_cells(self) -> int:
         # Making a summary takes a few dense float64 copies of it, which must be small beside the data.
-        return int(self.n_rows * (self.storage.spare_bytes + 12) / (64 * self.n_features + 160))
+        free = self.storage.spare_bytes / (2 if self.storage.screening.stored_bytes else 1)
+        return int(self.n_rows * (free + 6) / (32 * self.n_features + 80))
 
     def forget(self) -> None:
         """Free the labels and bounds."""
@@ -131,7 +134,7 @@ class VectorBlock(WeightedRows):
 
     def potential(self) -> VectorPotential:
         self.forget()
-        return (VectorPotential if self.view.is_narrow and self.n_rows <= 256 else ScreenedPotential)(self.view)
+        return (VectorPotential if self.n_rows * self.storage.row_time <= 3000 else ScreenedPotential)(self.view)
 
     def _assigned(self, centers: Centers, pruned: bool = False) -> Assignment:
         known = self.assignment
@@ -140,7 +143,16 @@ class VectorBlock(WeightedRows):
             self.forget()
             known = self.assignment = Assignment.suited_to(self.view, centers, pruned)
         known.update(centers)
+        if self.unchecked and not known.clears:
+            self.storage.check()
         return known
+
+    def run_ahead(self, centers: Centers, most: int, least_shift: float) -> tuple[int, float]:
+        """After a step, take up to `most` of Lloyd's iterations at once, if that is quicker than one by one.
+
+        They end at one that shifts no more than `least_shift` or empties a cluster. Returns how many, and its shift.
+        """
+        return self.assignment.run_ahead(centers, most, least_shift) if self.assignment else (0, 0.0)
 
     def step(self, centers: Centers) -> Totals:
         """Assign each row to its nearest centre, and add up the clusters. The next step overwrites the result."""
@@ -165,13 +177,13 @@ class VectorBlock(WeightedRows):
 
     def predict(self, positions: Array) -> Labels:
         """The index of each row's nearest among fitted centres."""
-        # Packing the centres for a screen takes a fixed time, and more for each of their values.
-        if len(positions) * (self.n_rows * self.storage.row_time - 2 * self.n_features) > 100_000:
+        # An assignment takes a fixed time to set up, and more for each of their values.
+        if len(positions) * (self.n_rows * self.storage.row_time - 2 * self.n_features) > 30_000:
             centers = Centers(positions, spherical=self.spherical, threads=self.threads)
             assignment = Assignment.suited_to(self.view, centers, pruned=False)
             assignment.update(centers)
             labels = assignment.labels
-            if not (isinstance(assignment, ScreenedAssignment) and self.storage.screening.clears(assignment.upper)):
+            if not assignment.clears:
                 self.storage.check()
         else:
             self.storage.check()

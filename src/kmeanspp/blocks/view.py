@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from kmeanspp.arrays import Floats, Indices
 from kmeanspp.blocks.storage import Storage
-from kmeanspp.kernels.narrow import NARROW
-from kmeanspp.kernels.rows import DenseRows, Rows
+from kmeanspp.kernels.rows import Rows
 
 
 class View(NamedTuple):
@@ -14,10 +13,6 @@ class View(NamedTuple):
     n_rows: int
     weights: Floats  # Positive, or empty for all ones.
     threads: int
-
-    @property
-    def is_narrow(self) -> bool:
-        return self.storage.shape[1] < NARROW and isinstance(self.rows, DenseRows)
 
     def sources(self, chosen: Indices) -> Indices:
         """The storage's numbers for some of the rows."""

@@ -138,7 +138,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _rows_to_score(self, X: Any, sample_weight: Any) -> "Training | LargeTraining":
         X = self._check_fitted_input(X)
-        return Training.of(X, sample_weight, self.metric, thread_count(self.n_jobs), to_fit=False)
+        return Training.of(X, sample_weight, self.metric, thread_count(self.n_jobs), to_fit=False, to_score=True)
 
     def _positions(self) -> Array:
         centers = self.cluster_centers_
@@ -212,8 +212,8 @@ class SeededModel(CenterModel):
 
     def _keep(self, training: "Training | LargeTraining", centers: Centers, numbered: bool) -> None:
         """Set the fitted attributes from final centres."""
-        stored, found = finish(training.data, centers, numbered)
-        inertia = training.inertia(total_cost(training.data, centers))
+        stored, found, cost = finish(training.data, centers, numbered)
+        inertia = training.inertia(cost)
         labels = training.labels(centers, stored)
         self.cluster_centers_, self.labels_, self.inertia_ = training.present(stored), labels, inertia
         warn_of_missing_clusters(found, len(centers))

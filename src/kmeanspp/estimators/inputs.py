@@ -56,7 +56,7 @@ def refuse_large(X: Any, estimator: Any = None) -> None:
     )
 
 
-def check_matrix(X: Any, estimator: Any = None, *, reset: bool = True, min_rows: int = 1) -> Any:
+def check_matrix(X: Any, estimator: Any = None, *, reset: bool = True) -> Any:
     """A NumPy or CSR matrix, recording or checking the estimator's columns. Blocks check the values."""
     plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in READABLE_DTYPES
     state = vars(estimator) if estimator is not None else {}
@@ -64,8 +64,7 @@ def check_matrix(X: Any, estimator: Any = None, *, reset: bool = True, min_rows:
         state["n_features_in_"] = X.shape[1]  # All that scikit-learn's checks would do, in a hundredth of the time.
     else:
         refuse_large(X, estimator)
-        rules = {**_RULES, "ensure_min_samples": min_rows}
-        X = check_array(X, **rules) if estimator is None else validate_data(estimator, X, reset=reset, **rules)
+        X = check_array(X, **_RULES) if estimator is None else validate_data(estimator, X, reset=reset, **_RULES)
     if isinstance(X, np.ndarray) and X.size <= _SMALL:
         return np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64)
     return X
@@ -136,12 +135,19 @@ class Training(Selection[VectorBlock], Units):
     passes_are_costly = False
 
     @classmethod
-    def of(cls, X: Any, sample_weight: Any, metric: str, threads: int, to_fit: bool = True) -> "Training":
-        """`X` has passed `check_matrix`. The result can be empty only when not `to_fit`."""
+    def of(
+        cls, X: Any, sample_weight: Any, metric: str, threads: int, to_fit: bool = True, to_score: bool = False
+    ) -> "Training":
+        """`X` has passed `check_matrix`. The result can be empty only when not `to_fit`.
+
+        Rows `to_score` go straight to their nearest centres, which can spare a pass to check them.
+        """
         weights, unit = check_weights(sample_weight, X.shape[0], not to_fit), 1.0
         everything = VectorBlock.of(X, spherical=metric == "cosine", threads=threads)
         if to_fit:
             everything.check_for_fitting()
+        elif to_score and weights is None:
+            everything.unchecked = True
         else:
             everything.storage.check()
         if weights is not None and (unit := weight_unit(float(weights.max()))) != 1:

@@ -14,9 +14,10 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
 from kmeanspp.kernels.compiler import inline, kernel
+from kmeanspp.kernels.frames import LIMIT
 from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, count_bits, stack, trailing_zeros, widen
 from kmeanspp.kernels.rows import Rows, fetch, source_of, squared_distance
-from kmeanspp.kernels.screens import INFINITY, LIMIT, PANEL, Panels, Screen, prepare, score, score_ceiling
+from kmeanspp.kernels.screens import INFINITY, PANEL, Panels, Screen, prepare, score, score_ceiling
 from kmeanspp.kernels.simd import (
     Lanes,
     fma,
@@ -148,7 +149,7 @@ def _settle(
                 if squared < next_least:
                     runner_up, next_least = center, squared
             panel += 1
-    grow, gauge = np.float32(targets.grow), screen.gauge
+    grow, gauge = np.float32(targets.grow), screen.frame.gauge
     bounds.upper[row] = root(score_ceiling(np.float32(np.sqrt(least) * gauge), a, b, grow)) * _UP
     floor = min(reach, root(score_ceiling(np.float32(np.sqrt(next_least) * gauge), a, b, grow)), _FAR) * _DOWN
     for group in range(groups):

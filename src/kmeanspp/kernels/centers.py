@@ -51,11 +51,13 @@ def move_centers(
     """Move centre `which[i]` to `sums[i]` over its weight or length, and return the total squared shift.
 
     A tally starts with a weight and a stamp. A centre stays if it has no weight, or is already the mean of that stamp.
+    Without tallies, every weight is 1.
     Unless `masses` is empty, each centre first joins its sum with that mass, which then becomes the new total.
     """
     width, total_shift = centers.shape[1], 0.0
     for position in range(start, stop):
-        index, divisor, stamp = which[position], tallies[position, 0], tallies[position, 1]
+        index = which[position]
+        divisor, stamp = (tallies[position, 0], tallies[position, 1]) if tallies.size else (1.0, np.nan)
         center, total = at(centers, index * width), at(sums, position * width)
         if divisor <= 0 or stamp == ledger[MEAN_OF, index]:
             continue

@@ -7,15 +7,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, types
+from numba.core import compiler
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.extending import overload, register_jitable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without reference counts, kernels cannot allocate, but compile sooner and pass arrays for free.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
 @cache
@@ -49,6 +53,34 @@ class _KernelCache(FunctionCache):
             super().save_overload(signature, data)
 
 
+class _Library(JITCodeLibrary):
+    """A kernel's code. Numba would optimise it three times, for the sake of reference counts, and once is enough."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Fragment(_Library):
+    """Code that only kernels call. They optimise it and make its machine code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Compiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 def _entry_point(function: Function, **options: Any) -> Function:
     compiled = njit(nogil=True, **{**_OPTIONS, **options})(function)
     with suppress(RuntimeError):  # No writable cache folder: each process compiles for itself.
@@ -58,7 +90,7 @@ def _entry_point(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and allocates nothing."""
-    return _entry_point(function)
+    return _entry_point(function, pipeline_class=_Compiler)
 
 
 def allocating_kernel(function: Function) -> Function:
@@ -66,16 +98,40 @@ def allocating_kernel(function: Function) -> Function:
     return _entry_point(function, _nrt=True)
 
 
+@cache
+def _fragment(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    flags, context = compiler.Flags(), cpu_target.target_context
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = flags.forceinline = True
+    flags.nrt, flags.error_model = False, "numpy"
+    library = _Fragment(context.codegen(), function.__qualname__)
+    return compiler.compile_extra(cpu_target.typing_context, context, function, arguments, None, flags, {}, library)
+
+
+def specialised(declaration: Function, choose: Callable[..., Callable[..., Any]]) -> Function:
+    """Make a kernel's call to `declaration` run, inline, the function that `choose` picks from the arguments' types."""
+
+    class Template(AbstractTemplate):
+        key = declaration
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            arguments = tuple(map(types.unliteral, arguments))
+            return _fragment(choose(*arguments), arguments).signature
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = _fragment(choose(*signature.args), signature.args)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, values)
+
+    infer_global(declaration, types.Function(Template))
+    lower_builtin(declaration, types.VarArg(types.Any))(lower)
+    return declaration
+
+
 def inline(function: Function) -> Function:
-    """Compile a function into the kernels that call it."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    """Compile a function into the kernels that call it. They must pass it all its arguments, by position."""
+    return specialised(function, lambda *_: function)
 
 
 def dispatched(declaration: Function) -> Function:
     """Make a kernel's call run the same-named method of its first argument, a named tuple."""
-
-    def choose(*arguments: Any) -> Any:
-        return getattr(arguments[0].instance_class, declaration.__name__)
-
-    overload(declaration, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
-    return declaration
+    return specialised(declaration, lambda first, *_: getattr(first.instance_class, declaration.__name__))

@@ -24,7 +24,7 @@ def pack(
                 break
             move = travel[center] - panels.travel[center]
             if move:
-                move = min(move * screen.gauge * (1 + 2.0**-20) + 1e-30, 1e30)
+                move = min(move * screen.frame.gauge * (1 + 2.0**-20) + 1e-30, 1e30)
                 movers[count], lanes[count], count = center, lane, count + 1
             panels.center_moves[center], panels.travel[center] = move, travel[center]
             farthest = max(farthest, move)

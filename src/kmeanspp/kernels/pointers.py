@@ -69,6 +69,26 @@ def stack(_: Any, size: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def line_length(_: Any, memory: Any) -> Any:
+    """How many values of a pointer or an array fill a cache line, as a constant."""
+    return types.intp(memory), lambda context, *_: context.get_constant(types.intp, 512 // memory.dtype.bitwidth)
+
+
+@intrinsic
+def opaque(_: Any, number: Any) -> Any:
+    """The same number, hidden from LLVM, which then neither unrolls a loop that counts with it nor moves loads past it.
+
+    Either can make a loop need more vector registers than there are.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        return builder.asm(ir.FunctionType(kind, [kind]), "", "=r,0", arguments, side_effect=True)
+
+    return types.intp(types.intp), emit
+
+
+@intrinsic
 def prefetch(_: Any, pointer: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         byte = builder.bitcast(arguments[0], cgutils.voidptr_t)

@@ -4,7 +4,7 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Indices
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, stack
+from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, stack, trailing_zeros
 from kmeanspp.kernels.rows import LOOKAHEAD, Rows, factor_of, fetch, source_of, squared_distance, squared_length
 from kmeanspp.kernels.screens import PANEL, ZERO, Panels, Screen, prepare, score, score_ceiling
 from kmeanspp.kernels.simd import (
@@ -14,6 +14,7 @@ from kmeanspp.kernels.simd import (
     lane_sum,
     load,
     mask_bits,
+    maximum,
     minimum,
     reinterpret,
     root,
@@ -66,11 +67,15 @@ def screen_proposals(
     weights: Floats,
     weight_scale: float,
     masks: Array,
+    floors: Array,
     gains: Floats,
     start: int,
     stop: int,
 ) -> None:
-    """Mark the rows that each proposal may capture, and add to `gains` a bound on what it saves there, in the frame."""
+    """Mark the rows that each proposal may capture, and add to `gains` a bound on what it saves there, in the frame.
+
+    Unless `floors` is empty, it receives for each panel and row the least that the squared distances can be.
+    """
     places, scores = stack(_BATCH_PLACES, np.int64), stack(_BATCH_SCORES, np.float32)
     a, b = stack(BATCH, np.float32), stack(BATCH, np.float32)
     bars, shares = stack(BATCH, np.float32), stack(BATCH, np.float32)
@@ -80,7 +85,7 @@ def screen_proposals(
         count = min(BATCH, stop - first)
         prepare(screen, rows, first, in_order, count, places, a, b)
         for row in range(count):
-            bars[row] = at(costs, first)[row] * screen.gauge * screen.gauge
+            bars[row] = at(costs, first)[row] * screen.frame.gauge * screen.frame.gauge
             shares[row] = factor_of(weights, first + row) * weight_scale + 1e-30
         for row in range(0, count, 8):
             store(bars, row, score_ceiling(root(load(bars, row, 8)), load(a, row, 8), load(b, row, 8), grow))
@@ -91,6 +96,10 @@ def screen_proposals(
                 changes = load(scores, row * PANEL, PANEL) - bars[row]
                 marks[row] = mask_bits(reinterpret(changes, np.int32) < 0)
                 even, odd = odd, fma(minimum(changes, ZERO), shares[row], even)
+            for row in range(count if floors.size else 0):
+                least = root(maximum(load(scores, row * PANEL, PANEL) - a[row], ZERO)) * (1 / grow) - b[row]
+                least = maximum(least, ZERO)
+                store(floors, (panel * floors.shape[1] + first + row) * PANEL, least * least)
             store(gains, panel * PANEL, load(gains, panel * PANEL, PANEL) - convert(even + odd, np.float64))
 
 
@@ -100,6 +109,21 @@ def _marked(marks: Array, bit: int, first: int, stop: int, listed: Pointer) -> i
     for row in range(first, min(first + STRETCH, stop), WORD):
         count = append_bits(listed, count, mask_bits(load(marks, row, WORD) & bit != 0), row)
     return count
+
+
+@kernel
+def review_proposal(
+    marks: Array, bit: int, floors: Array, gauge: float, costs: Floats, weights: Floats, start: int, stop: int
+) -> float:
+    """Unmark the rows that later seeds have put out of a proposal's reach. Returns a bound on its gain."""
+    listed, lane, bound = stack(STRETCH, np.int64), trailing_zeros(bit), 0.0
+    for first in range(start, stop, STRETCH):
+        for position in range(_marked(marks, bit, first, stop, listed)):
+            row = listed[position]
+            saving = at(costs, 0)[row] - at(floors, lane)[row * PANEL] / gauge / gauge
+            bound += max(saving, 0.0) * factor_of(weights, row)
+            at(marks, 0)[row] &= ~(bit * (saving < 0))
+    return bound
 
 
 @kernel

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
 from kmeanspp.arrays import Array, Floats, Indices
-from kmeanspp.kernels.compiler import dispatched, inline, kernel
+from kmeanspp.kernels.compiler import dispatched, inline, kernel, specialised
 from kmeanspp.kernels.pointers import Pointer, at, prefetch, prefetch_run, retyped
 from kmeanspp.kernels.simd import Lanes, convert, lane_sum, load, maximum, reinterpret, splat, store, with_lane
 
@@ -54,12 +53,10 @@ def _is_half(values: Any) -> bool:
     return isinstance(values.dtype, types.Record)
 
 
-_INLINE = {"jit_options": {"forceinline": True, "_nrt": False}, "strict": False}
-overload(element, **_INLINE)(lambda values, source, column: _half_element if _is_half(values) else _plain_element)
-overload(eight_elements, **_INLINE)(
-    lambda values, source, column: (
-        _eight_adjacent if values.layout == "C" and not _is_half(values) else _eight_scattered
-    )
+specialised(element, lambda values, *_: _half_element if _is_half(values) else _plain_element)
+specialised(
+    eight_elements,
+    lambda values, *_: _eight_adjacent if values.layout == "C" and not _is_half(values) else _eight_scattered,
 )
 
 

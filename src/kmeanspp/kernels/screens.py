@@ -1,8 +1,6 @@
 """Fast approximate squared distances, each with a proven margin of error.
 
-A screen holds rows as *codes*, and scores them against *panels* of 16 centres. It works in a frame,
-(x - origin) * gauge, that keeps ordinary rows in float32's range. Coordinates past LIMIT are clamped, which only
-shortens distances.
+A screen holds rows as *codes*, and scores them against *panels* of 16 centres. It works in a `Frame`.
 
 For a score s, a row's margins (a, b) and the screen's relative error r, the true distance D in the frame obeys
 
@@ -15,8 +13,9 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
 from kmeanspp.kernels.compiler import dispatched, inline, kernel
-from kmeanspp.kernels.pointers import Pointer, at, prefetch_run, stack
-from kmeanspp.kernels.rows import DenseRows, Rows, SparseRows, eight_elements, element, factor_of, source_of
+from kmeanspp.kernels.frames import LIMIT, Frame, stage, stage_bytes
+from kmeanspp.kernels.pointers import Pointer, at, line_length, opaque, prefetch_run, retyped, stack
+from kmeanspp.kernels.rows import DenseRows, Rows, SparseRows, factor_of, source_of
 from kmeanspp.kernels.simd import (
     Lanes,
     convert,
@@ -25,7 +24,6 @@ from kmeanspp.kernels.simd import (
     gather,
     lane_numbers,
     load,
-    maximum,
     minimum,
     reinterpret,
     root,
@@ -37,7 +35,6 @@ from kmeanspp.kernels.simd import (
 )
 
 PANEL = 16
-LIMIT = 1e15
 CODE_LENGTH = 32000  # The length of an int16 code: its elements fit int16, and its dot products int32.
 ZERO, INFINITY = np.float32(0), np.float32(np.inf)
 _ROUNDER = np.float32(3 << 22)  # Adding this leaves the nearest integer in a float32's low bits.
@@ -56,64 +53,43 @@ class Panels(NamedTuple):
     panel_moves: Array
 
 
-@inline
-def _stage(rows: DenseRows, source: int, origin: Floats, gauge: float, out: Pointer) -> Lanes:
-    """Write a row in the frame, as float32. Returns lanes that add up to its squared length."""
-    values, factor, width = rows.values, factor_of(rows.factors, source), rows.values.shape[1]
-    squares = splat(ZERO, 8)
-    if width < 8:
-        for column in range(width):
-            value = (element(values, source, column) * factor - at(origin, 0)[column]) * gauge
-            value = value if value < LIMIT else LIMIT
-            out[column] = value if value > -LIMIT else -LIMIT
-        return squares  # Only the integer screen needs the length, and it has more columns.
-    for done in range(0, width, 8):
-        column = min(done, width - 8)  # The last vector overlaps the one before it.
-        lanes = convert((eight_elements(values, source, column) * factor - load(origin, column, 8)) * gauge, np.float32)
-        lanes = maximum(minimum(lanes, LIMIT), -LIMIT)
-        store(out, column, lanes)
-        if column < done:
-            lanes = select(lane_numbers(8) < done - column, splat(ZERO, 8), lanes)
-        squares = fma(lanes, lanes, squares)
-    return squares
-
-
 class FloatScreen(NamedTuple):
-    """Subtracts in float32. Best for a few columns, and for groups of rows that lie very far apart."""
+    """Subtracts in its codes' precision. Best for a few columns, and for groups of rows that lie very far apart."""
 
     codes: Array
-    origin: Floats
-    gauge: float
+    frame: Frame
     stored: bool
 
     def encode(self, rows: DenseRows, sources: Pointer, count: int, place: int) -> None:
         for row in range(count):
-            _stage(rows, sources[row], self.origin, self.gauge, at(self.codes, (place + row) * self.codes.shape[1]))
+            stage(rows, sources[row], self.frame, at(self.codes, (place + row) * self.codes.shape[1]))
 
     def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
-        norms = splat(ZERO, 8)
+        norms, rounding = splat(ZERO, 8), 2.0**-22.9 if self.codes.itemsize == 4 else 2.0**-50
         for column in range(self.codes.shape[1]):
-            values = gather(at(self.codes, column), places * self.codes.shape[1])
+            values = convert(gather(at(self.codes, column), places * self.codes.shape[1]), np.float32)
             norms = fma(values, values, norms)
-        # The row and the centre are each rounded to float32.
-        return splat(_UNDERFLOW, 8), select(norms < (LIMIT / 4) ** 2, root(norms) * 2.0**-22.9, splat(INFINITY, 8))
+        # The row and the centre are each rounded.
+        return splat(_UNDERFLOW, 8), select(norms < (LIMIT / 4) ** 2, root(norms) * rounding, splat(INFINITY, 8))
 
     def score(self, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
         codes, width = at(self.codes, 0), self.codes.shape[1]
-        centers = at(panels.values, panel * width * PANEL)
-        for first in range(0, count, 4):
-            a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
-            sum_a = sum_b = sum_c = sum_d = splat(ZERO, PANEL)
-            for column in range(width):
-                lanes = load(centers, column * PANEL, PANEL)
-                gap_a, gap_b = lanes - codes[a * width + column], lanes - codes[b * width + column]
-                sum_a, sum_b = fma(gap_a, gap_a, sum_a), fma(gap_b, gap_b, sum_b)
-                gap_c, gap_d = lanes - codes[c * width + column], lanes - codes[d * width + column]
-                sum_c, sum_d = fma(gap_c, gap_c, sum_c), fma(gap_d, gap_d, sum_d)
-            store(out, first * PANEL, sum_a)
-            store(out, (first + 1) * PANEL, sum_b)
-            store(out, (first + 2) * PANEL, sum_c)
-            store(out, (first + 3) * PANEL, sum_d)
+        for slot in range(0, PANEL, line_length(codes)):
+            centers = at(panels.values, panel * width * PANEL + slot)
+            for first in range(0, count, 4):
+                a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
+                sum_a = sum_b = sum_c = sum_d = convert(splat(ZERO, codes), codes)
+                column = 0
+                while column < width:
+                    lanes = load(centers, column * PANEL, codes)
+                    gap_a, gap_b = lanes - codes[a * width + column], lanes - codes[b * width + column]
+                    sum_a, sum_b, column = fma(gap_a, gap_a, sum_a), fma(gap_b, gap_b, sum_b), opaque(column + 1)
+                    gap_c, gap_d = lanes - codes[c * width + column - 1], lanes - codes[d * width + column - 1]
+                    sum_c, sum_d = fma(gap_c, gap_c, sum_c), fma(gap_d, gap_d, sum_d)
+                store(out, first * PANEL + slot, convert(sum_a, out))
+                store(out, (first + 1) * PANEL + slot, convert(sum_b, out))
+                store(out, (first + 2) * PANEL + slot, convert(sum_c, out))
+                store(out, (first + 3) * PANEL + slot, convert(sum_d, out))
 
     def measure(self, place: int) -> tuple[Any, Any]:
         return ZERO, ZERO
@@ -123,13 +99,14 @@ class IntegerScreen(NamedTuple):
     """Multiplies int16 codes, each row with a scale of its own: twice float32's products an instruction."""
 
     codes: Array  # int32, two columns in each
-    origin: Floats
-    gauge: float
+    frame: Frame
     stored: bool
-    sizes: Array  # For each code: its scale, its squared length, and how far it lies from its row.
+    sizes: Array  # For each code: its scale, its squared length, and its margin b.
     staging: Array  # Eight rows in float32, padded with zeros to whole vectors.
 
     def encode(self, rows: DenseRows, sources: Pointer, count: int, place: int) -> None:
+        if _encode_bytes(self, rows, sources, count, place):
+            return
         words, stride = self.codes.shape[1], self.staging.shape[1]
         sums, norms = stack(64, np.float32), stack(64, np.int32)
         stretches, halves = stack(8, np.float32), stack(PANEL, np.float32)
@@ -137,7 +114,7 @@ class IntegerScreen(NamedTuple):
             size = min(8, count - first)
             for row in range(size):
                 staged = at(self.staging, row * stride)
-                store(sums, 8 * row, _stage(rows, sources[first + row], self.origin, self.gauge, staged))
+                store(sums, 8 * row, stage(rows, sources[first + row], self.frame, staged))
             lengths = root(row_sums(sums) + _UNDERFLOW)
             store(stretches, 0, splat(np.float32(CODE_LENGTH), 8) / lengths)
             for row in range(size):
@@ -160,12 +137,12 @@ class IntegerScreen(NamedTuple):
             offsets = minimum(lane_numbers(8), size - 1) * 3
             scatter(sizes, offsets, scales)
             scatter(at(sizes, 1), offsets, convert(row_sums(norms), np.float32) * scales * scales)
-            scatter(at(sizes, 2), offsets, (root(row_sums(sums)) * 1.01 + 0.02) * scales)  # With float32's rounding.
+            # With float32's rounding. A centre is no longer than the row plus their distance, so r takes the rest.
+            margin = root(row_sums(sums)) * 1.01 + (0.02 + code_error(self.frame.origin.size))
+            scatter(at(sizes, 2), offsets, margin * scales)
 
     def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
-        scales, norms = gather(at(self.sizes, 0), places * 3), gather(at(self.sizes, 1), places * 3)
-        # A centre is no longer than the row plus their distance, so its error splits between b and r.
-        errors = gather(at(self.sizes, 2), places * 3) + scales * code_error(self.origin.size)
+        norms, errors = gather(at(self.sizes, 1), places * 3), gather(at(self.sizes, 2), places * 3)
         return norms * 2.0**-19 + _UNDERFLOW, select(norms < (LIMIT / 4) ** 2, errors, splat(INFINITY, 8))
 
     def score(self, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
@@ -193,6 +170,19 @@ class IntegerScreen(NamedTuple):
 
 
 @inline
+def _encode_bytes(screen: IntegerScreen, rows: DenseRows, sources: Pointer, count: int, place: int) -> bool:
+    """Rows of bytes, less the origin, are their own exact codes. Returns whether these are such rows."""
+    gauge, error = screen.frame.gauge, (code_error(rows.values.shape[1]) + 0.02) / CODE_LENGTH
+    for row in range(count):
+        code, sizes = at(screen.codes, (place + row) * screen.codes.shape[1]), at(screen.sizes, 3 * (place + row))
+        norm = stage_bytes(rows.values, sources[row], screen.frame, retyped(code, np.int16))
+        if norm < 0:
+            return False
+        sizes[0], sizes[1], sizes[2] = gauge, norm * gauge * gauge, np.sqrt(norm) * gauge * error
+    return True
+
+
+@inline
 def code_error(n_features: int) -> Any:
     """The farthest that an int16 code lies from its row, in units of its scale."""
     return np.sqrt(n_features) * 0.5 + 0.02
@@ -207,8 +197,7 @@ class SparseScreen(NamedTuple):
     """Multiplies the stored entries in float32. Its origin is zero, and its gauge keeps every row below LIMIT."""
 
     codes: Array
-    origin: Floats
-    gauge: float
+    frame: Frame
     stored: bool
     norms: Array
     columns: Array
@@ -217,7 +206,7 @@ class SparseScreen(NamedTuple):
     def encode(self, rows: SparseRows, sources: Pointer, count: int, place: int) -> None:
         for row in range(count):
             source = sources[row]
-            factor, norm = factor_of(rows.factors, source) * self.gauge, 0.0
+            factor, norm = factor_of(rows.factors, source) * self.frame.gauge, 0.0
             for entry in range(self.starts[source], self.starts[source + 1]):
                 value = rows.values[entry] * factor
                 self.codes[entry] = -2 * value
@@ -231,7 +220,7 @@ class SparseScreen(NamedTuple):
 
     def score(self, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
         codes, columns, starts = at(self.codes, 0), at(self.columns, 0), at(self.starts, 0)
-        centers = at(panels.values, panel * self.origin.size * PANEL)
+        centers = at(panels.values, panel * self.frame.origin.size * PANEL)
         for position in range(count):
             place = places[position]
             even = odd = splat(ZERO, PANEL)  # Two sums hide the latency of the additions.

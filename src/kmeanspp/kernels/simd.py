@@ -2,6 +2,7 @@
 
 LLVM fits a vector to the host: 16 float32 lanes are one AVX-512 register, two of AVX2 or four of NEON.
 Vectors take the operators + - * / >> & | < <= == !=, and a scalar on the right stands for itself in every lane.
+In place of a number of lanes, a pointer stands for as many of its values as fill a cache line.
 """
 
 import operator
@@ -34,6 +35,10 @@ register_model(Vector)(_VectorModel)
 
 def _is_float(vector: Vector) -> bool:
     return isinstance(vector.dtype, types.Float)
+
+
+def _count(lanes: Any) -> int:
+    return int(512 // lanes.dtype.bitwidth if isinstance(lanes, types.CPointer) else lanes.literal_value)
 
 
 def _shuffle(builder: Any, value: Any, order: Any, other: Any = None) -> Any:
@@ -97,7 +102,7 @@ _lanewise(maximum, _extreme(">"))
 @intrinsic
 def load(_: Any, memory: Any, offset: Any, lanes: Any) -> Any:
     """Consecutive values from a flat offset of a pointer or a contiguous array."""
-    vector = Vector(memory.dtype, lanes.literal_value)
+    vector = Vector(memory.dtype, _count(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source = address(context, builder, memory, *arguments[:2])
@@ -148,7 +153,7 @@ def scatter(_: Any, pointer: Any, offsets: Any, vector: Any) -> Any:
 @intrinsic
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     """One value in every lane."""
-    vector = Vector(types.unliteral(value), lanes.literal_value)
+    vector = Vector(types.unliteral(value), _count(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _spread(context, builder, arguments[0], vector.dtype, vector)
@@ -214,11 +219,13 @@ def mask_bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Each lane as the nearest value of a floating-point type, or an integer's low bits as a narrower one."""
+    """Each lane as the nearest value of a floating-point type, or a whole number's low bits as an integer type."""
     source, result = vector.dtype, Vector(dtype.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if _is_float(vector):
+        if _is_float(vector) and not _is_float(result):
+            cast = builder.fptosi
+        elif _is_float(vector):
             cast = builder.fpext if source.bitwidth < result.dtype.bitwidth else builder.fptrunc
         elif not _is_float(result):
             cast = builder.trunc
@@ -243,9 +250,18 @@ def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def bits_of(_: Any, vector: Any) -> Any:
+    """The bits of each lane, as an integer."""
+    result = Vector(types.Integer.from_bitwidth(vector.dtype.bitwidth), vector.lanes)
+    return result(vector), lambda context, builder, _, values: builder.bitcast(
+        values[0], context.get_value_type(result)
+    )
+
+
+@intrinsic
 def root(_: Any, value: Any) -> Any:
     """The square root of a float32, or of each lane."""
-    name = f"llvm.sqrt.v{value.lanes}f32" if isinstance(value, Vector) else "llvm.sqrt.f32"
+    name = f"llvm.sqrt.v{value.lanes}f{value.dtype.bitwidth}" if isinstance(value, Vector) else "llvm.sqrt.f32"
     return value(value), lambda context, builder, signature, values: call_llvm(builder, name, values[0].type, *values)
 
 
@@ -296,6 +312,23 @@ def row_sums(_: Any, pointer: Any) -> Any:
         return _across_rows(builder, rows, lambda parts: [_arithmetic("add")(builder, vector, *parts)])[0]
 
     return vector(pointer), emit
+
+
+@intrinsic
+def transpose(_: Any, square: Any, out: Any, stride: Any) -> Any:
+    """Write the columns of eight rows of eight values, `stride` apart."""
+    vector = Vector(square.dtype, 8)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        rows = _load_rows(context, builder, vector, arguments[0], 1)
+        columns = _across_rows(
+            builder, rows, lambda *pairs: [part for pair in zip(*pairs, strict=True) for part in pair]
+        )
+        for number, column in enumerate(columns):
+            target = builder.gep(arguments[1], [builder.mul(arguments[2], arguments[2].type(number))])
+            builder.store(column, builder.bitcast(target, column.type.as_pointer()), align=1)
+
+    return types.void(square, out, types.intp), emit
 
 
 @intrinsic

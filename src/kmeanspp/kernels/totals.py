@@ -3,6 +3,8 @@
 Rows are added in order within fixed segments, and the segments are merged in order, however the work is divided.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kmeanspp.arrays import Floats, Indices, Labels
@@ -17,16 +19,22 @@ _LIST = 512
 _RESIDUE = 2.0**10  # Sums that have been this many times heavier than they are now may hold a residue.
 
 
+class Sums(NamedTuple):
+    counted: Labels  # The cluster whose sums hold each row, or -1. Padded with zeros to whole words.
+    segment_rows: int
+    parts: Floats  # segments x clusters x columns
+    part_tallies: Floats
+    merged: Floats  # With one segment, this is that segment.
+    tallies: Floats
+
+
 @kernel
 def accumulate(
     rows: Rows,
     weights: Floats,
     labels: Labels,
-    counted: Labels,
-    sums: Floats,
-    tallies: Floats,
+    state: Sums,
     stamp: float,
-    segment_rows: int,
     first_cluster: int,
     stop_cluster: int,
     first_segment: int,
@@ -36,6 +44,7 @@ def accumulate(
 
     `counted` is brought up to date only if the range of clusters is all of them.
     """
+    counted, segment_rows, sums, tallies = state.counted, state.segment_rows, state.parts, state.part_tallies
     listed, (_, n_clusters, width) = stack(_LIST, np.int64), sums.shape
     everyone = stop_cluster - first_cluster == n_clusters
     for segment in range(first_segment, stop_segment):
@@ -70,11 +79,12 @@ def accumulate(
 
 
 @kernel
-def merge_segments(sums: Floats, tallies: Floats, merged_sums: Floats, merged: Floats, stamp: float) -> bool:
-    """Add up the segments of the clusters that changed. With one segment, `merged_sums` is that segment.
+def merge_segments(state: Sums, stamp: float) -> bool:
+    """Add up the segments of the clusters that changed.
 
     Returns whether any cluster lost its precision. Such a cluster's stamp is -1, and it must be summed afresh.
     """
+    sums, tallies, merged_sums, merged = state.parts, state.part_tallies, state.merged, state.tallies
     (segments, n_clusters, width), spoilt = sums.shape, False
     for cluster in range(n_clusters):
         tally, total, latest = at(merged, cluster * TALLY_SIZE), at(merged_sums, cluster * width), 0.0
