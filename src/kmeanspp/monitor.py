@@ -12,6 +12,7 @@ class Monitor:
 
     def __init__(self, verbose: int = 0, progress: bool = False) -> None:
         self.verbose, self._wanted = bool(verbose), progress
+        self.stepwise = self.verbose  # Whether it must hear of every iteration.
         self._bar: tuple[Progress, TaskID] | None = None
         self._stage = ""
 

@@ -5,9 +5,12 @@ import pytest
 import reference
 from reference import squared_distances
 from scipy import sparse
+from scipy.spatial import distance
 
 from kmeanspp import KMeans, MiniBatchKMeans
 from kmeanspp.algorithms.minibatch import _shuffled
+from kmeanspp.blocks.probing import Neighbourhoods
+from kmeanspp.blocks.vectors import VectorBlock
 
 
 @pytest.mark.parametrize(("columns", "k"), [(2, 30), (24, 200)])
@@ -16,6 +19,16 @@ def test_the_default_is_as_good_as_plain_lloyd(columns, k):
     models = MiniBatchKMeans(k), KMeans(k, refine=False)
     ours, lloyd = (sum(model.set_params(random_state=s).fit(X).inertia_ for s in range(3)) for model in models)
     assert ours < 1.01 * lloyd
+
+
+def test_batches_among_many_wide_centres_nearly_always_find_the_nearest():
+    X = reference.blobs(3001, 6, 50, spread=8)[0] @ np.random.default_rng(0).normal(size=(6, 100))
+    block = VectorBlock.of(X)
+    centers = block.centers_at(X[:500] + 0.1)
+    labels, runners_up = Neighbourhoods.if_worthwhile(block.view, centers).nearest_two(block.view, centers)
+    expected = distance.cdist(X, centers.values).argsort(axis=1)
+    assert (labels == expected[:, 0]).mean() > 0.99
+    assert (runners_up == expected[:, 1]).mean() > 0.97
 
 
 def test_centres_move_unless_told_not_to():

@@ -83,14 +83,13 @@ class Checkpoint(Starts):
             centers = self.data.centers_at(self._positions)
             monitor.say(f"Resuming from {self._path} at iteration {self._iteration}")
         if not self._converged:
-            before, noted, positions = self._iteration, 0, centers.values.copy()
+            before, positions = self._iteration, centers.values.copy()
 
             def note(iteration: int) -> None:
-                # Lloyd has yet to decide whether to stop here, so it is the one noted before that is safe to resume.
-                nonlocal noted
+                # Lloyd has yet to decide whether to stop here, so it is the iteration before that is safe to resume.
                 if time.monotonic() >= self._next_save:
-                    self._reach(positions.copy(), before + noted, converged=False)
-                positions[:], noted = centers.values, iteration
+                    self._reach(positions.copy(), before + iteration - 1, converged=False)
+                positions[:] = centers.values
 
             n_iter = before + lloyd(self.data, centers, max_iter - before, tol, _Watching(monitor, note))
             self._reach(centers.values.copy(), n_iter, converged=True)
@@ -146,7 +145,7 @@ class _Watching(Monitor):
 
     def __init__(self, monitor: Monitor, note: Callable[[int], None]) -> None:
         super().__init__(monitor.verbose)
-        self._monitor, self._note = monitor, note
+        self._monitor, self._note, self.stepwise = monitor, note, True
 
     def advance(self, stage: str, done: int, total: int | None) -> None:
         self._note(done)

@@ -30,7 +30,7 @@ def lloyd(
         done, filled = 0, totals.all_filled
         if monitor.verbose:
             monitor.say(f"Iteration {iteration}, inertia {total_cost(data, centers) / (1 + data.spherical)}.")
-        elif filled and isinstance(data, VectorBlock):
+        if filled and not monitor.stepwise and isinstance(data, VectorBlock):
             done, shift = data.run_ahead(centers, int(max_iter - iteration), limit)
         if not done:
             done, shift = 1, centers.move_to_means(totals) if filled else _move_and_refill(data, centers, totals)

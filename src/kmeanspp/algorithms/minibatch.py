@@ -5,16 +5,19 @@ decay falls on a cosine, and cheap centres move to split costly clusters. Withou
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
 
 from kmeanspp.algorithms.moves import Splits, Survey
-from kmeanspp.arrays import Floats, Indices
+from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.blocks.centers import Centers
-from kmeanspp.datasets.dataset import Dataset
+from kmeanspp.blocks.probing import Neighbourhoods
+from kmeanspp.blocks.vectors import VectorBlock
+from kmeanspp.datasets.dataset import Block, Dataset
 from kmeanspp.monitor import Monitor
 
 _ROWS_TO_JUDGE = 64  # For each cluster, to tell which centres to move.
@@ -24,7 +27,8 @@ _GROWTH_FROM = 128  # Clusters, from which a fit starts with a quarter of them.
 
 def default_rows_to_see(n_rows: int, n_clusters: int) -> int:
     """A few passes, but no more rows than the centres can learn from, and enough for a small input to settle."""
-    return max(min(4 * n_rows, 300_000 + 3000 * n_clusters), min(20 * n_rows, 20_000))
+    passes = 4 if n_clusters < 512 else 5
+    return max(min(passes * n_rows, 300_000 + 3000 * n_clusters), min(20 * n_rows, 20_000))
 
 
 def default_batch_size(n_rows: int, n_clusters: int) -> int:
@@ -43,6 +47,7 @@ class Plan:
     tol: float
     patience: int | None  # Steps without a new low in the smoothed cost that end the run.
     moves: bool
+    rough: bool  # Whether a row may go to a centre that is only nearly its nearest.
 
 
 @dataclass(frozen=True)
@@ -57,16 +62,17 @@ def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, 
     count, size = len(centers), plan.batch_size
     stopping = _Stopping(plan, data.n_rows, monitor) if plan.tol > 0 or plan.patience is not None else None
     masses, step, least_removal_cost, stopped = np.zeros(count), 0, math.inf, False
-    windows_to_skip = 0
+    windows_to_skip, nearest_two = 0, None
     # Rows are loaded a window at a time, and a window has enough of them to judge every cluster.
     window_steps = -(-min(max(_ROWS_TO_JUDGE * count, 8192), data.n_rows) // size)
     for chosen in _shuffled(data, window_steps * size, plan.n_steps * size, random):
         window = data.window(chosen)
         labels, runners_up = window.empty_labels(), window.empty_labels()
         moving = plan.moves and count > 1 and step + window_steps <= plan.n_steps * _MOVING_SHARE
+        nearest_two = nearest_two or _finder(window, centers, plan.rough)
         for first in range(0, window.n_rows, size):
             batch = window.span(first, first + size)
-            nearest, runners_up[first : first + size] = batch.nearest_two(centers)
+            nearest, runners_up[first : first + size] = nearest_two(batch)
             labels[first : first + size], step = nearest, step + 1
             if stopping or monitor.verbose or step == plan.n_steps:
                 cost = float(batch.costs_by(nearest, centers).sum()) / batch.total_weight
@@ -92,19 +98,27 @@ def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, 
             survey.apply(centers, removed, split)
             masses[removed] = masses[split] = np.minimum(masses[split], survey.weights[split]) / 4
             least_removal_cost = float(removal_costs.min()) * data.total_weight / window.total_weight
-            windows_to_skip = 0 if len(split) > 0.03 * count else 3
+            windows_to_skip, nearest_two = 0 if len(split) > 0.03 * count else 3, None
     return Outcome(step, masses, cost * data.total_weight, least_removal_cost)
+
+
+def _finder(window: Block, centers: Centers, rough: bool) -> Callable[[Any], tuple[Labels, Labels]]:
+    """How batches find their two nearest centres, until some centre is moved to another cluster."""
+    if rough and isinstance(window, VectorBlock) and (near := Neighbourhoods.if_worthwhile(window.view, centers)):
+        return lambda batch: near.nearest_two(batch.view, centers)
+    return lambda batch: batch.nearest_two(centers)
 
 
 def grow(data: Dataset, centers: Centers, count: int, random: RandomState, monitor: Monitor) -> Centers:
     """Raise the centres to `count` in stages: batches settle them, then the clusters that gain most are split."""
     while len(centers) < count:
-        size = min(_ROWS_TO_JUDGE * len(centers), data.n_rows, data.loadable_rows)
+        size = min(_ROWS_TO_JUDGE // 2 * len(centers), data.n_rows, data.loadable_rows)
         window, masses = data.window(next(_shuffled(data, size, size, random))), np.zeros(len(centers))
         labels, batch_size = window.empty_labels(), -(-size // 4)
+        nearest_two = _finder(window, centers, rough=True)
         for first in range(0, size, batch_size):
             batch = window.span(first, min(first + batch_size, size))
-            labels[first : first + batch_size] = nearest = batch.nearest(centers)
+            labels[first : first + batch_size] = nearest = nearest_two(batch)[0]
             masses *= 0.5
             centers.absorb(batch.totals_by(nearest, len(centers)), masses)
         splits = Splits(window, labels, len(centers), random)

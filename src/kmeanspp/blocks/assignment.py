@@ -6,8 +6,9 @@ from math import inf
 
 import numpy as np
 
-from kmeanspp.arrays import NO_LABELS, Labels, round_up
+from kmeanspp.arrays import NO_LABELS, Indices, Labels, round_up
 from kmeanspp.blocks.centers import Centers, Totals
+from kmeanspp.blocks.screening import Screening
 from kmeanspp.blocks.sums import MOST_STAMPS, RunningSums, stamps
 from kmeanspp.blocks.view import View
 from kmeanspp.kernels.assign import MOST_ACTIVE, MOST_GROUPS, Bounds, Targets, assign
@@ -43,11 +44,17 @@ class Assignment(ABC):
         screen = 25 if pruned else 18 + 0.6 * width + -(-len(centers) // PANEL) * (4 + 0.22 * width)
         return (LaneAssignment if lanes < screen + 250_000 / view.n_rows else ScreenedAssignment)(view, centers, pruned)
 
-    def update(self, centers: Centers, runners_up: Labels = NO_LABELS) -> None:
-        """Catch up with the centres. A first update can also fill `runners_up`, padded to whole words."""
+    def update(self, centers: Centers) -> None:
+        """Catch up with the centres."""
         if centers.version != self._version:
-            self._changed += self._relabel(centers, runners_up)
+            self._changed += self._relabel(centers, NO_LABELS)
             self._version = centers.version
+
+    def with_runners_up(self, centers: Centers) -> tuple[Labels, Labels]:
+        """The labels from a first update, and each row's next nearest centre."""
+        runners_up = np.empty(len(self._padded_labels), np.int32)
+        self._relabel(centers, runners_up)
+        return self.labels, runners_up[: len(self.labels)]
 
     def totals(self, n_clusters: int) -> Totals:
         self._sums = self._sums or RunningSums(self._view, n_clusters)
@@ -144,19 +151,23 @@ class ScreenedAssignment(Assignment):
     def clears(self) -> bool:
         return self._screening.clears(self._bounds.upper)
 
-    def _reset_bounds(self, centers: Centers) -> None:
-        view, padded, n_panels = self._view, len(self._padded_labels), -(-len(centers) // PANEL)
-        screening = self._screening = view.storage.screening
-        groups, self._coarse_passes = 1, 0
+    def _grouping(self, screening: Screening, centers: Centers) -> tuple[Indices, int]:
+        """An order of the centres, and how many panels of them make a group."""
+        view, n_panels, groups = self._view, -(-len(centers) // PANEL), 1
         if self.pruned:
             screening.expect_passes()
             spare = view.storage.spare_bytes - screening.stored_bytes
             bound_bytes = min(spare, 0.75 * spare) + _FREE_BYTES - view.rows.subset.nbytes / view.n_rows
             groups = max(min(int(bound_bytes / 4), n_panels, MOST_GROUPS), 1)
         group_panels = -(-n_panels // groups)
-        groups = -(-n_panels // group_panels)
+        return screening.arrange(centers.values, group_panels * PANEL), group_panels
+
+    def _reset_bounds(self, centers: Centers) -> None:
+        view, padded, n_panels = self._view, len(self._padded_labels), -(-len(centers) // PANEL)
+        screening = self._screening = view.storage.screening
+        order, group_panels = self._grouping(screening, centers)
+        groups, self._coarse_passes = -(-n_panels // group_panels), 0
         self.spare_bytes = view.storage.spare_bytes - screening.stored_bytes + 20 - 4 * groups
-        order = screening.arrange(centers.values, group_panels * PANEL)
         group_of_center = (np.argsort(order) // (group_panels * PANEL)).astype(np.int32)
         self._panels = screening.empty_panels(order)
         slot_mask = (1 << (n_panels * PANEL - 1).bit_length()) - 1

@@ -197,12 +197,7 @@ class VectorBlock(WeightedRows):
 
     def nearest_two(self, centers: Centers) -> tuple[Labels, Labels]:
         """Each row's nearest centre and, within the screen's margin, its next nearest, or the nearest again."""
-        assignment, runners_up = (
-            Assignment.suited_to(self.view, centers, False),
-            np.empty(round_up(self.n_rows, WORD), np.int32),
-        )
-        assignment.update(centers, runners_up)
-        return assignment.labels, runners_up[: self.n_rows]
+        return Assignment.suited_to(self.view, centers, pruned=False).with_runners_up(centers)
 
     def squares_to(self, labels: Labels, positions: Floats, norms: Floats) -> Floats:
         """Each row's squared distance to the position that its label names."""

@@ -42,7 +42,7 @@ class MiniBatchKMeans(ScalableModel):
     init : {"k-means++", "k-means||", "random"}, array-like or callable, default="k-means++"
         As in `KMeans`, on a sample of `init_size` rows.
     max_iter : int or "auto", default="auto"
-        The most passes over the rows. "auto" is about four, fewer when there are thousands of rows for each cluster.
+        The most passes over the rows. "auto" is four or five, fewer when there are thousands of rows for each cluster.
     batch_size : int or "auto", default="auto"
         Rows in a step. "auto" grows with the clusters and the rows, from 1024.
     verbose : int, default=0
@@ -227,7 +227,14 @@ class MiniBatchKMeans(ScalableModel):
             patience = None if patience == _DEFAULT_PATIENCE else patience
         else:
             rows_to_see = int(self.max_iter) * n_rows
-        return Plan(size, max(rows_to_see // size, 1), self.tol, patience, self.reassignment_ratio > 0)
+        return Plan(
+            size,
+            max(rows_to_see // size, 1),
+            self.tol,
+            patience,
+            self.reassignment_ratio > 0,
+            isinstance(self.max_iter, str),
+        )
 
     def _seed(self, training: "Training | LargeTraining", random: RandomState, monitor: Monitor) -> Centers:
         """The best of the starts on a sample, as centres in full precision."""

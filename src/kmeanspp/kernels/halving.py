@@ -81,6 +81,7 @@ def _add_up(rows: Rows, weights: Floats, members: Pointer, size: int, work: Work
         sums[column] = 0
     work.ledger[WEIGHT, 0] = work.ledger[WEIGHT, 1] = 0
     for position in range(size):
+        fetch(rows, source_of(rows.subset, members[min(position + 4, size - 1)]))
         side, weight = work.sides[position], factor_of(weights, members[position])
         add_row(rows, source_of(rows.subset, members[position]), weight, at(sums, side * width))
         work.ledger[WEIGHT, side] += weight

@@ -169,8 +169,9 @@ def assign_lanes(
         store(listed, n_listed, splat(listed[max(n_listed - 1, 0)], 16))
         for position in range(n_listed + lanes if n_listed else 0):
             sources[position] = source_of(rows.subset, first + listed[position])
+        scattered = width >= 8 or 2 * n_listed < _CHUNK
         for position in range(0, n_listed, lanes):
-            for ahead in range(position + lanes, min(position + 2 * lanes, n_listed) if width >= 8 else 0):
+            for ahead in range(position + lanes, min(position + 2 * lanes, n_listed) if scattered else 0):
                 fetch(rows, sources[ahead])
             _stage(rows, at(sources, position), staged)
             least, next_least = _least_two(staged, rounded, count, width, mask, ceiling)

@@ -99,12 +99,11 @@ def prefetch(_: Any, pointer: Any) -> Any:
 
 @inline
 def prefetch_run(pointer: Pointer, size: int) -> None:
-    """Start loading `size` bytes. The processor takes over after the first few cache lines."""
-    start = retyped(pointer, np.uint8)
-    prefetch(start)
-    for offset in range(64, 256, 64):
-        if offset < size:
-            prefetch(at(start, offset))
+    """Start loading `size` bytes."""
+    start, offset = retyped(pointer, np.uint8), 0
+    while offset < size:
+        prefetch(at(start, offset))
+        offset = opaque(offset + 64)
 
 
 @intrinsic

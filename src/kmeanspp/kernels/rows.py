@@ -32,7 +32,7 @@ def _plain_element(values: Array, source: int, column: int) -> Any:
 
 
 def _half_element(values: Array, source: int, column: int) -> Any:
-    bits = np.int64(values[np.uintp(source), np.uintp(column)]["bits"])
+    bits = np.int64(values[np.uintp(source), np.uintp(column)].bits)
     moved = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13
     value = np.float64(reinterpret(np.int32(moved), np.float32)) * 2.0**112
     return value if bits & 0x7C00 != 0x7C00 else np.nan if bits & 0x3FF else np.inf
@@ -92,7 +92,8 @@ class DenseRows(NamedTuple):
         if width >= 8:
             masses = splat(0.0, 8)
             while column + 8 <= width:
-                terms = eight_elements(values, source, column) * factor * weight
+                terms = eight_elements(values, source, column)
+                terms = terms * factor * weight if self.factors.size else terms * weight
                 store(sums, column, load(sums, column, 8) + terms)
                 masses = masses + maximum(terms, terms * -1.0)
                 column += 8
@@ -108,7 +109,7 @@ class DenseRows(NamedTuple):
 
     def fetch(self, source: int) -> None:
         start = retyped(at(self.values, 0), np.uint8)
-        prefetch_run(at(start, source * self.values.strides[0]), self.values.strides[0])
+        prefetch_run(at(start, source * self.values.strides[0]), min(self.values.strides[0], 4096))
 
 
 class SparseRows(NamedTuple):

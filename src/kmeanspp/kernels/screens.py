@@ -37,6 +37,7 @@ from kmeanspp.kernels.simd import (
 PANEL = 16
 CODE_LENGTH = 32000  # The length of an int16 code: its elements fit int16, and its dot products int32.
 ZERO, INFINITY = np.float32(0), np.float32(np.inf)
+_SHORT_CODE = 32  # Words, up to which a code is fetched once for all the panels.
 _ROUNDER = np.float32(3 << 22)  # Adding this leaves the nearest integer in a float32's low bits.
 _UNDERFLOW = np.float32(1e-30)
 
@@ -142,6 +143,11 @@ class IntegerScreen(NamedTuple):
             scatter(at(sizes, 2), offsets, margin * scales)
 
     def margins(self, places: Lanes) -> tuple[Lanes, Lanes]:
+        if self.codes.shape[1] <= _SHORT_CODE:
+            listed = stack(8, np.int64)
+            store(listed, 0, places * self.codes.shape[1])
+            for place in range(8):
+                prefetch_run(at(self.codes, listed[place]), 4 * self.codes.shape[1])
         norms, errors = gather(at(self.sizes, 1), places * 3), gather(at(self.sizes, 2), places * 3)
         return norms * 2.0**-19 + _UNDERFLOW, select(norms < (LIMIT / 4) ** 2, errors, splat(INFINITY, 8))
 
@@ -151,8 +157,8 @@ class IntegerScreen(NamedTuple):
         scales, norms = at(panels.scales, panel * PANEL), at(panels.norms, panel * PANEL)
         for first in range(0, count, 4):
             a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
-            for ahead in range(first + 4, min(first + 8, count)):
-                prefetch_run(at(codes, places[ahead] * words), 4 * words)
+            for ahead in range(first + 4, min(first + 8, count) if words > _SHORT_CODE else 0):
+                prefetch_run(at(codes, places[ahead] * words), min(4 * words, 256))  # The processor does the rest.
             dot_a = dot_b = dot_c = dot_d = splat(np.int32(0), PANEL)
             for word in range(words):
                 lanes = load(centers, word * PANEL, PANEL)
