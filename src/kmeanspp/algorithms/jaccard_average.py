@@ -14,7 +14,7 @@ from kmeanspp.algorithms.set_samples import Sampler
 from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.blocks.set_clusters import Members, SetClusters
 from kmeanspp.blocks.sets import SetBlock, offsets
-from kmeanspp.kernels.set_estimates import Profiles, fill_profiles, move_by_estimate
+from kmeanspp.kernels.set_estimates import LANES, Profiles, fill_profiles, move_by_estimate
 from kmeanspp.monitor import Monitor
 from kmeanspp.threads import over_ranges
 
@@ -70,8 +70,8 @@ def _by_estimate(block: SetBlock, weights: Floats, labels: Labels, n_clusters: i
         reciprocals=np.zeros(n_clusters),
         first_slots=first_slots,
         slot_clusters=np.zeros(first_slots[-1], np.int32),
-        slot_masses=np.zeros(first_slots[-1]),
-        scores=np.zeros(n_clusters),
+        slot_masses=np.zeros(first_slots[-1] + LANES),
+        scores=np.zeros(n_clusters + LANES),
     )
     row_time = (1 + len(sets.tokens) / block.n_rows) * (20 + n_clusters)
     over_ranges(partial(fill_profiles, profiles, sets), block.n_rows, block.n_rows * row_time, threads=1)

@@ -52,7 +52,8 @@ class Readings:
 
 def read_numbers(cells: pl.Series) -> Readings:
     """Read a column of strings or numbers as floats, with null for every cell that is no finite number."""
-    values = cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64, strict=False)
+    # In one chunk, the numbers pass to NumPy without a copy each time.
+    values = (cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64, strict=False)).rechunk()
     if np.isfinite(values.to_numpy()).sum() == len(cells) - cells.null_count():
         first_cells = cells.head(100).to_list() if cells.dtype == pl.String else []
         if any(cell and "." in cell and not re.match(_POINT_BEFORE_THREE, cell) for cell in first_cells):

@@ -112,7 +112,7 @@ def _read_parquet(data: bytes, name: str, notes: Notes) -> Table:
     try:
         scan = pl.scan_parquet(io.BytesIO(data))
         check_shape(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-        cells = scan.collect()
+        cells = scan.collect().rechunk()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise damaged_parquet(name) from error
     cells.columns = usable_names(cells.columns, name, notes)

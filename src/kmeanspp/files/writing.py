@@ -201,7 +201,7 @@ def _write_parquet(pieces: Pieces, stream: IO[bytes]) -> None:
 
     first, second = next(pieces), next(pieces, None)
     if second is None:
-        first.write_parquet(stream)
+        first.write_parquet(stream, compression="snappy")
         return
     with tempfile.TemporaryFile() as waiting:
         sizes, empties = [], []
@@ -211,7 +211,7 @@ def _write_parquet(pieces: Pieces, stream: IO[bytes]) -> None:
         schema = pl.concat(empties, how="vertical_relaxed").schema
         waiting.seek(0)
         stored = (pl.read_ipc(waiting.read(size)).cast(schema) for size in sizes)
-        register_io_source(lambda *_: stored, schema=schema).sink_parquet(stream)
+        register_io_source(lambda *_: stored, schema=schema).sink_parquet(stream, compression="snappy")
 
 
 _WRITERS: dict[str, Callable[[Pieces, IO[bytes]], None]] = {

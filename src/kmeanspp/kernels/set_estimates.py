@@ -10,6 +10,9 @@ from kmeanspp.arrays import Floats, Indices, Labels
 from kmeanspp.kernels.compiler import inline, kernel
 from kmeanspp.kernels.pointers import at, prefetch
 from kmeanspp.kernels.sets import Sets
+from kmeanspp.kernels.simd import load, store
+
+LANES = 4
 
 
 class Profiles(NamedTuple):
@@ -25,8 +28,8 @@ class Profiles(NamedTuple):
     reciprocals: Floats  # Of the clusters' weights.
     first_slots: Indices  # By token, and one more.
     slot_clusters: Labels
-    slot_masses: Floats
-    scores: Floats  # By cluster: scratch, zero between sets.
+    slot_masses: Floats  # With `LANES` to spare.
+    scores: Floats  # By cluster: scratch, zero between sets. With `LANES` to spare.
 
 
 @inline
@@ -35,7 +38,7 @@ def _add(profiles: Profiles, sets: Sets, row: int, cluster: int, sign: float) ->
     for entry in range(sets.starts[row], sets.starts[row + 1]):
         bounds = at(profiles.first_slots, at(sets.tokens, 0)[entry])
         slot = bounds[0] + cluster
-        if bounds[1] - bounds[0] < profiles.scores.size:
+        if bounds[1] - bounds[0] < profiles.reciprocals.size:
             for other in range(bounds[0], bounds[1]):  # The cluster's own slot, or else a free one.
                 if clusters[other] == cluster or masses[other] == 0:
                     slot = other
@@ -49,13 +52,13 @@ def _add(profiles: Profiles, sets: Sets, row: int, cluster: int, sign: float) ->
 
 @inline
 def _add_up_scores(profiles: Profiles, sets: Sets, row: int) -> None:
-    scores, n_clusters = at(profiles.scores, 0), profiles.scores.size
+    scores, n_clusters = at(profiles.scores, 0), profiles.reciprocals.size
     for entry in range(sets.starts[row], sets.starts[row + 1]):
         bounds = at(profiles.first_slots, at(sets.tokens, 0)[entry])
         clusters, masses = at(profiles.slot_clusters, bounds[0]), at(profiles.slot_masses, bounds[0])
         if bounds[1] - bounds[0] == n_clusters:
-            for cluster in range(n_clusters):
-                scores[cluster] += masses[cluster]
+            for first in range(0, n_clusters, LANES):
+                store(scores, first, load(scores, first, LANES) + load(masses, first, LANES))
         else:
             for slot in range(bounds[1] - bounds[0]):
                 scores[clusters[slot]] += masses[slot]
@@ -98,7 +101,7 @@ def move_by_estimate(profiles: Profiles, sets: Sets, rows: Indices, start: int, 
         if home >= 0:
             others = scores[home] - profiles.masses[row] * (sets.starts[row + 1] - sets.starts[row])
             best, scores[home] = others / (profiles.cluster_weights[home] - profiles.weights[row]) * (1 + 1e-12), 0.0
-        for cluster in range(profiles.scores.size):
+        for cluster in range(profiles.reciprocals.size):
             mean, scores[cluster] = scores[cluster] * at(profiles.reciprocals, 0)[cluster], 0.0
             if mean > best:
                 target, best = cluster, mean

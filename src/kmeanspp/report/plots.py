@@ -180,14 +180,12 @@ def _principal_axes(data: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, 
 
 def _plane_of_sets(vectors: Any, labels: np.ndarray, n_clusters: int) -> _Plane:
     """Centres on a ring, with similar ones side by side, and each row pulled towards the centres it resembles."""
-    from scipy.cluster.hierarchy import leaves_list, linkage
-
     present, own = np.unique(labels, return_inverse=True)
     means = cluster_means(vectors, own, len(present))
     lengths = np.sqrt(sparse.csr_array(means).power(2).sum(axis=1))
     likeness = (vectors @ means.T).toarray() / np.maximum(lengths, 1e-30)
     profile = cluster_means(likeness, own, len(present))
-    order = leaves_list(linkage(profile, "average")) if len(present) > 2 else np.arange(len(present))
+    order = np.argsort(np.arctan2(*_principal_axes(profile, profile)[0].T), kind="stable")
     angles = 2 * np.pi * np.argsort(order) / len(present)
     centers = np.zeros((n_clusters, 2))
     centers[present] = np.column_stack([np.sin(angles), np.cos(angles)])
