@@ -79,7 +79,7 @@ def sets_label(make, count, length, k):
 
 def jaccard():
     shapes = [(texts, 200, 12, 5), (texts, 5000, 12, 30), (vague_texts, 100_000, 12, 5), (texts, 100_000, 12, 30)]
-    shapes += [(texts, 20_000, 12, 1000), (vague_texts, 10_000, 200, 30), (repeated_texts, 200_000, 12, 30)]
+    shapes += [(texts, 10_000, 12, 500), (vague_texts, 10_000, 200, 30), (repeated_texts, 200_000, 12, 30)]
     shapes += [(baskets, 10_000, 5, 10), (baskets, 300_000, 8, 10)]
     for center, chosen in ("average", shapes), ("medoid", shapes[1::2]):
         for shape in chosen:
