@@ -1,16 +1,24 @@
-"""How the speed grows with threads, beside scikit-learn's at the same number."""
+"""How the speed grows with threads: measured on this machine's cores, and modelled for more.
+
+The model runs every task on one thread, and counts a set of tasks as the time that so many threads would need for it.
+It shows what is serial. It knows nothing of memory bandwidth, so it gives a ceiling.
+"""
 
 import argparse
+import heapq
+import time
 from functools import partial
+from unittest.mock import patch
 
-import numpy as np
 from sklearn import cluster
-from threadpoolctl import threadpool_limits
 
 import kmeanspp
 from benchmarks.inputs import blobs, describe, tfidf
 from benchmarks.measure import Table, duration, timed
 from kmeanspp.threads import thread_count
+
+MODELLED = 16, 64
+HAND_OVER = 20e-6  # Assumed, for each task that a thread starts under the GIL.
 
 
 def fit(name, library, X, k, threads, **parameters):
@@ -41,19 +49,35 @@ def cells():
         yield name, wide, 200, partial(fit, name)
 
 
+def modelled_gain(run):
+    spared = 0.0
+
+    def run_all(tasks, threads):
+        nonlocal spared
+        began, ends, results = time.perf_counter(), [0.0] * min(threads, len(tasks)), []
+        for number, task in enumerate(tasks):
+            start = time.perf_counter()
+            results.append(task())
+            heapq.heapreplace(ends, max(ends[0], number * HAND_OVER) + time.perf_counter() - start)
+        spared += time.perf_counter() - began - max(ends, default=0)
+        return results
+
+    with patch("kmeanspp.threads.run_all", run_all):
+        seconds = timed(run, most=1)[0]
+    return seconds / (seconds - spared)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cores", description=__doc__)
     parser.add_argument("--write", action="store_true", help="replace the table in docs/")
-    Table.write, most = parser.parse_args().write, thread_count(None)
-    counts = np.unique([1, max(most // 4, 1), most]).tolist()
-    names = [f"Ours on {count}" for count in counts]
-    table = Table("cores", "Work", "k", *names, "Gain", f"scikit-learn on {most}", "Speed-up")
+    Table.write, cores = parser.parse_args().write, thread_count(None)
+    measured = "One thread", f"{cores} threads", "Gain", f"Over scikit-learn on {cores}"
+    table = Table("cores", "Work", "k", *measured, *(f"Ceiling on {count}" for count in MODELLED))
     for name, X, k, prepare in cells():
-        prepare(kmeanspp, X, k, {})()
-        times = [timed(prepare(kmeanspp, X, k, {"n_jobs": count}), 0.5, 3)[0] for count in counts]
-        with threadpool_limits(most):
-            theirs = timed(prepare(cluster, X, k, {}), 0.5, 3)[0]
-        gain, speed_up = f"{times[0] / times[-1]:.1f}x", table.speed_up(theirs, times[-1])
-        table.add(describe(name, X), k, *map(duration, times), gain, duration(theirs), speed_up)
-    table.add_mean(-1)
+        ours = {count: prepare(kmeanspp, X, k, {"n_jobs": count}) for count in (1, cores, *MODELLED)}
+        ours[cores]()
+        one, many, theirs = (timed(run, 0.5, 3)[0] for run in (ours[1], ours[cores], prepare(cluster, X, k, {})))
+        gains = [f"{gain:.1f}x" for gain in (one / many, *(modelled_gain(ours[count]) for count in MODELLED))]
+        times = duration(one), duration(many)
+        table.add(describe(name, X), k, *times, gains[0], table.speed_up(theirs, many), *gains[1:])
     table.save()
