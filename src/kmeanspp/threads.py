@@ -6,8 +6,9 @@ Work is cut into ranges, and nothing that a kernel computes depends on where the
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Lock, Thread
 from typing import TypeVar
 
 import joblib
@@ -21,9 +22,27 @@ _TASKS_PER_THREAD = 6
 _MOST_THREADS = 256
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="kmeanspp")
+class _Pool:
+    """Threads that run whatever is queued. An executor's futures would double the time to hand work over."""
+
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._lock, self._started, self._wanted = Lock(), 0, 0
+
+    def expect(self, more: int) -> None:
+        """Count the helpers that callers want at present, and start as many."""
+        with self._lock:
+            self._wanted += more
+            while more > 0 and self._started < min(self._wanted, _MOST_THREADS):
+                Thread(target=self._serve, name="kmeanspp", daemon=True).start()
+                self._started += 1
+
+    def _serve(self) -> None:
+        while True:
+            self.jobs.get()()
+
+
+_pool = cache(_Pool)
 
 
 @cache
@@ -47,26 +66,41 @@ def thread_count(n_jobs: int | None) -> int:
 
 def run_all(tasks: Sequence[Callable[[], Result]], threads: int) -> list[Result]:
     """Run the tasks on up to `threads` threads, the caller's among them, and return their results in order."""
-    waiting = deque(enumerate(tasks))
+    if min(threads, len(tasks)) <= 1:
+        return [task() for task in tasks]
+    waiting, pool, shifts = deque(enumerate(tasks)), _pool(), [Lock() for _ in range(min(threads, len(tasks)) - 1)]
     results: dict[int, Result] = {}
+    errors: list[BaseException] = []
 
     def drain() -> None:
-        while True:
+        while not errors:
             try:
                 number, task = waiting.popleft()
             except IndexError:
                 return
             results[number] = task()
 
-    helpers = [_pool().submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
+    def assist(shift: Lock) -> None:
+        with shift:
+            try:
+                drain()
+            except BaseException as error:
+                errors.append(error)
+
     try:
+        pool.expect(len(shifts))
+        for shift in shifts:
+            pool.jobs.put(partial(assist, shift))
         drain()
     finally:
         waiting.clear()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    return [results[number] for number in range(len(tasks))]
+        pool.expect(-len(shifts))
+        for shift in shifts:
+            with shift:  # A helper that has not begun will find nothing to do.
+                pass
+    if errors:
+        raise errors[0]
+    return [results.pop(number) for number in range(len(tasks))]
 
 
 def over_ranges(
@@ -84,8 +118,4 @@ def over_ranges(
     if count == 1:
         return [task(0, size)]
     length = max(-(-size // (count * step)), 1) * step
-
-    def bound(start: int) -> Callable[[], Result]:
-        return lambda: task(start, min(start + length, size))
-
-    return run_all([bound(start) for start in range(0, size, length)], threads)
+    return run_all([partial(task, start, min(start + length, size)) for start in range(0, size, length)], threads)
