@@ -74,7 +74,8 @@ def predict_sets(make, count, length, k):
 
 
 def sets_label(make, count, length, k):
-    return f"{count:,} {make.__name__.replace('_', ' ')} of {length}, k={k:,}"
+    kind = make.__name__.replace("_", " ")
+    return f"{count:,} {kind[:-1] if count == 1 else kind} of {length}, k={k:,}"
 
 
 def jaccard():

@@ -67,6 +67,15 @@ def test_membership_by_cosine(monkeypatch):
     np.testing.assert_array_equal(model.membership_.toarray(), near | np.eye(near.shape[1], dtype=bool)[model.labels_])
 
 
+def test_thresholds_from_rows_of_many_columns():
+    random = np.random.default_rng(0)
+    groups = np.arange(1500) % 4
+    model = Canopy(random_state=0).fit(random.normal(size=(4, 100))[groups] + random.normal(size=(1500, 100)))
+    kept = model.labels_ >= 0
+    assert model.n_clusters_ == len(set(zip(groups[kept], model.labels_[kept], strict=True))) == 4
+    assert kept.mean() > 0.99
+
+
 def test_columns_pick_the_distance_and_centres_use_all():
     X = pd.DataFrame({"x": [0, 1, 10, 11], "noise": [0, 1000, 500, 2500]})
     for columns in ["x"], [0]:

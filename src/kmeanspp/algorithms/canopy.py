@@ -18,10 +18,15 @@ _TASK_WORK = 50_000_000
 _DISTANCES_AT_ONCE = 1 << 19
 
 
-def strong_canopies(block: VectorBlock, order: Indices, loose: float, tight: float, monitor: Monitor = QUIET) -> Labels:
-    """The canopy that each row is a strong member of. Rows take turns in `order`. The thresholds are squared."""
+def strong_canopies(
+    block: VectorBlock, order: Indices, loose: float, tight: float, monitor: Monitor = QUIET, most: float = np.inf
+) -> Labels:
+    """The canopy that each row is a strong member of. Rows take turns in `order`. The thresholds are squared.
+
+    Once there are more than `most` canopies, the rows still waiting are left with -1.
+    """
     state, waiting = _State(block, tight), _newcomers(order)
-    while len(waiting.rows):
+    while len(waiting.rows) and state.count <= most:
         state.take_turns(waiting, loose, monitor)
         if (state.labels[waiting.rows] == NONE).all():
             state.take_turns(_newcomers(_spread_out(block, waiting.rows, _APART**2 * tight)), loose=-1.0)

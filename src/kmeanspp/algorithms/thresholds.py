@@ -35,16 +35,20 @@ def thresholds_for(block: VectorBlock, order: Indices, random: RandomState, moni
     # From the radius that holds most of a cluster to about half the way between clusters.
     radius = float(np.quantile(squares, 0.8)) or half_gap / 4 or 1.0
     tights = np.geomspace(radius, max(min(1.4 * half_gap, 16 * radius), 1.7 * radius), 11)
-    misses = []
-    for tight in tights:
-        labels = strong_canopies(sample, np.arange(sample.n_rows), tight * LOOSE_OVER_TIGHT**2, tight)
+    rows, misses = np.arange(sample.n_rows), np.full(len(tights), sample.n_rows)
+    for at, tight in reversed(list(enumerate(tights))):
+        labels = strong_canopies(sample, rows, tight * LOOSE_OVER_TIGHT**2, tight, most=500 + 10 * k)
+        if labels.min() < 0:  # In many columns, a cluster's rows lie too far apart to start so tight a canopy.
+            break
         shares = np.bincount(labels, sample.weights if sample.weights.size else None) / sample.total_weight
-        misses.append(abs(np.count_nonzero(shares >= least_share) - k))
+        misses[at] = abs(np.count_nonzero(shares >= least_share) - k)
+    if misses.min() == sample.n_rows:
+        return Thresholds(1.5 * float(tights[-1]), least_share)
     # Of the best thresholds, the one whose neighbours do best too is the likeliest to hold for all the rows.
-    doubts = np.convolve(np.pad(misses, 2, constant_values=min(misses) + 1), [1, 2, 1000, 2, 1], "valid")
-    return Thresholds(
-        float(tights[np.flatnonzero(doubts == doubts.min())[(doubts == doubts.min()).sum() // 2]]), least_share
-    )
+    padded = np.pad(np.minimum(misses, misses.min() + k), 2, constant_values=misses.min() + 1)
+    doubts = np.convolve(padded, [1, 2, 10_000, 2, 1], "valid")
+    best = np.flatnonzero(doubts == doubts.min())
+    return Thresholds(float(tights[best[len(best) // 2]]), least_share)
 
 
 def _accompanied(sample: VectorBlock) -> Indices:
