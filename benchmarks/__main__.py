@@ -17,8 +17,6 @@ SUITES = {
     "large-k": family.default_at_large_k,
     "minibatch": family.minibatch,
     "bisecting": family.bisecting,
-    "canopy": family.canopy,
-    "sweep": family.sweep,
     "width": width.width,
     "plot": plot.plot,
 }

@@ -1,11 +1,9 @@
-"""Mini-batch, bisecting, Canopy and choose_k."""
+"""Mini-batch and bisecting k-means, and the default fit at large k."""
 
 from functools import partial
 
 import numpy as np
 from sklearn import cluster
-from sklearn.datasets import make_blobs
-from sklearn.metrics import silhouette_score
 
 import kmeanspp
 from benchmarks import inputs, peers
@@ -56,30 +54,4 @@ def bisecting(options):
         table.add(
             label, k, duration(ours), duration(theirs), table.speed_up(theirs, ours), f"{our_cost / their_cost:.4f}"
         )
-    table.save()
-
-
-def canopy(options):
-    X = make_blobs(1_000_000, 16, centers=100, random_state=0)[0]
-    table = Table("canopy", "1,000,000 x 16, in 100 groups", "Time", "Clusters", "Cost")
-    kmeanspp.CanopyKMeans().fit(X[:50_000])
-    for name, model in ("`CanopyKMeans()`", kmeanspp.CanopyKMeans()), ("scikit-learn, told k", cluster.KMeans(100)):
-        seconds, _ = timed(partial(model.set_params(random_state=0).fit, X))
-        table.add(name, duration(seconds), len(model.cluster_centers_), f"{cost(X, model.cluster_centers_):.4g}")
-    table.save()
-
-
-def sweep(options):
-    X, k_values = inputs.blobs(100_000, 10, 20, spread=0.2), range(2, 51)
-
-    def loop():
-        labels = (cluster.KMeans(k, random_state=0).fit_predict(X) for k in k_values)
-        return k_values[np.argmax([silhouette_score(X, found, sample_size=2000, random_state=0) for found in labels])]
-
-    kmeanspp.choose_k(X, k_values)
-    ours, choice = timed(lambda: kmeanspp.choose_k(X, k_values, random_state=0))
-    theirs, their_k = timed(loop)
-    table = Table("sweep", "k from 2 to 50, on 100,000 x 10 in 20 groups", "Time", "k chosen")
-    table.add("`choose_k`", f"{duration(ours)}, {table.speed_up(theirs, ours)}", choice.k)
-    table.add("scikit-learn fits, with silhouettes of 2,000 rows", duration(theirs), their_k)
     table.save()
