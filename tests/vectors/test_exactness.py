@@ -136,6 +136,17 @@ def test_bounds_spare_most_of_the_scoring(columns):
     assert block.assignment.measured < 0.05 * passes * len(X)
 
 
+@pytest.mark.parametrize("columns", [3, 20, 1100])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1e150])
+@pytest.mark.parametrize("method", ["predict", "score"])
+def test_a_bad_value_among_many_rows_is_refused_without_a_pass_of_its_own(columns, bad, method):
+    X = np.random.default_rng(0).normal(size=(1001, columns))
+    model = KMeans(5, init=X[:5], max_iter=1).fit(X)
+    X[-1, -1] = bad
+    with pytest.raises(ValueError, match="Input X contains"):
+        getattr(model, method)(X)
+
+
 def test_one_bound_spares_most_rows_among_few_centres():
     X, _ = reference.blobs(50_000, 3, 40, spread=6)
     block = VectorBlock.of(X)

@@ -19,7 +19,8 @@ from kmeanspp.monitor import Monitor
 
 _MOST_VALUES = 2e7  # In a cluster that one thread splits.
 _SAMPLE = 2048
-_SWEEP_TOL = 20  # A sweep of Hartigan's moves does the work of several of Lloyd's iterations.
+# A split is never undone, so it settles further than `tol` asks. A sweep does the work of several iterations.
+_LLOYD_TOL, _SWEEP_TOL = 0.3, 3
 
 
 @dataclass(eq=False)
@@ -137,7 +138,7 @@ class Tree:
         block = self._block if node is self.root else self._block.subset(members)
         for _ in range(splitter.n_init):
             for trial, expected in self._starts(block, members):
-                lloyd(block, trial, splitter.max_iter, splitter.tol, about_cost=expected)
+                lloyd(block, trial, splitter.max_iter, splitter.tol * _LLOYD_TOL, about_cost=expected)
                 if (cost := total_cost(block, trial)) < best * (1 - 1e-9):
                     best, centers = cost, trial
                 if expected and cost < SURPRISE * expected:
@@ -155,7 +156,8 @@ class Tree:
         splitter = self._splitter
         if splitter.quick_start and block.n_rows > _SAMPLE:
             sample = np.arange(_SAMPLE) * block.n_rows // _SAMPLE
-            found = halve(block, sample, np.array([[0, _SAMPLE]]), self._rules(splitter.tol), splitter.random)
+            rules = self._rules(splitter.tol * _LLOYD_TOL)
+            found = halve(block, sample, np.array([[0, _SAMPLE]]), rules, splitter.random)
             if found.sizes.all() and found.costs.any():
                 yield block.centers_at(found.centers[0]), found.costs.sum() / found.weights.sum() * block.total_weight
         yield splitter.start(block, members), None

@@ -25,10 +25,13 @@ _MOVING_SHARE = 0.85  # Of the schedule, after which centres only settle.
 _GROWTH_FROM = 128  # Clusters, from which a fit starts with a quarter of them.
 
 
-def default_rows_to_see(n_rows: int, n_clusters: int) -> int:
-    """A few passes, but no more rows than the centres can learn from, and enough for a small input to settle."""
+def default_rows_to_see(n_rows: int, n_clusters: int, guided: bool = False) -> int:
+    """A few passes, but no more rows than the centres can learn from, and enough for a small input to settle.
+
+    That takes half as long from `guided` seeds.
+    """
     passes = 4 if n_clusters < 512 else 5
-    return max(min(passes * n_rows, 300_000 + 3000 * n_clusters), min(20 * n_rows, 20_000))
+    return max(min(passes * n_rows, 300_000 + 3000 * n_clusters), min((10 if guided else 20) * n_rows, 20_000))
 
 
 def default_batch_size(n_rows: int, n_clusters: int) -> int:

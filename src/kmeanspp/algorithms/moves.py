@@ -89,7 +89,8 @@ class Survey(Splits):
 
     def sure_pairs(self, removal_costs: Floats, margin: float = 1.0) -> tuple[Indices, Indices]:
         """The pairs whose gain exceeds `margin` times their cost before any centre has adjusted."""
-        removed, split = self.pairs(len(self.gains), removal_costs, self.gains)
+        most = int(np.count_nonzero(self.gains > margin * removal_costs.min()))
+        removed, split = self.pairs(most, removal_costs, self.gains)
         sure = self.gains[split] > margin * removal_costs[removed]
         return removed[sure], split[sure]
 

@@ -9,22 +9,23 @@ from kmeanspp.blocks.centers import Centers
 from kmeanspp.datasets.dataset import Block
 
 _MARGIN = 2.0  # A move blurs the history of the centres that it merges, so it must clearly pay.
+_SURPRISE, _FADING = 2.0, 0.9
 
 
-def absorb_chunk(
-    chunk: Block, centers: Centers, masses: Floats, least_removal_cost: float, moves: bool, random: RandomState
-) -> float:
+def absorb_chunk(chunk: Block, centers: Centers, masses: Floats, bar: float, moves: bool, random: RandomState) -> float:
     """Add a chunk to the centres and their masses, first moving centres if it shows new groups.
 
-    `least_removal_cost` is what this returned last time, or 0. While no cluster of the chunk costs as much, no move
-    can pay, and none is looked for.
+    `bar` is what this returned last time, or 0. No move is looked for unless a cluster of the chunk costs more. None
+    can pay below the least cost of removing a centre, and none is likely to in a chunk like one that just offered none.
     """
-    if moves and len(centers) > 1 and masses.any() and (dearest := chunk.costs(centers).max()) > least_removal_cost:
-        least_removal_cost = _MARGIN * _least_removal_cost(chunk, centers, masses)
-        if dearest > least_removal_cost and _move(chunk, centers, masses, random):
-            return 0.0
+    if moves and len(centers) > 1 and masses.any() and (dearest := float(chunk.costs(centers).max())) > bar:
+        bar = _MARGIN * _least_removal_cost(chunk, centers, masses)
+        if dearest > bar:
+            if _move(chunk, centers, masses, random):
+                return 0.0
+            bar = _SURPRISE * dearest
     centers.absorb(chunk.totals_by(chunk.nearest(centers), len(centers)), masses)
-    return least_removal_cost
+    return bar * _FADING
 
 
 def _least_removal_cost(chunk: Block, centers: Centers, masses: Floats) -> float:

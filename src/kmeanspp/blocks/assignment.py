@@ -12,7 +12,8 @@ from kmeanspp.blocks.screening import Screening
 from kmeanspp.blocks.sums import MOST_STAMPS, RunningSums, stamps
 from kmeanspp.blocks.view import View
 from kmeanspp.kernels.assign import MOST_ACTIVE, MOST_GROUPS, Bounds, Targets, assign
-from kmeanspp.kernels.lanes import MOST_CENTERS, MOST_COLUMNS, MOST_VALUES, TILE, Slack, assign_lanes, iterate_lanes
+from kmeanspp.kernels.lanes import MOST_CENTERS, MOST_COLUMNS, MOST_VALUES, Slack, assign_lanes, iterate_lanes
+from kmeanspp.kernels.lines import TILE
 from kmeanspp.kernels.pointers import WORD
 from kmeanspp.kernels.rows import DenseRows
 from kmeanspp.kernels.screens import PANEL

@@ -1,6 +1,7 @@
 """Dense rows of any number type and memory order, read in place."""
 
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,9 @@ from kmeanspp.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Indices, align
 from kmeanspp.blocks.centers import Centers
 from kmeanspp.blocks.screening import Screening, gauge_for
 from kmeanspp.blocks.storage import Storage, copies_of
-from kmeanspp.kernels.distances import BATCH, LANES, dense_distances
+from kmeanspp.kernels.distances import BATCH, LANES, NARROW, narrow_distances, wide_distances
 from kmeanspp.kernels.frames import LIMIT, Frame
+from kmeanspp.kernels.lines import TILE
 from kmeanspp.kernels.rows import HALF, DenseRows
 from kmeanspp.kernels.screens import (
     CODE_LENGTH,
@@ -48,6 +50,17 @@ class DenseStorage(Storage):
             self.screening = DenseScreening(self, sharper)
 
     def distances(self, rows: Any, centers: Centers, out: Array, threads: int) -> None:
+        task = (self._by_subtraction if self.shape[1] < NARROW else self._by_products)(rows, centers, out)
+        over_ranges(task, len(out), out.size * (2 + self.shape[1] / 20), threads)
+
+    def _by_subtraction(self, rows: Any, centers: Centers, out: Array) -> Callable[[int, int], None]:
+        count = len(centers)
+        padded = np.zeros((count + TILE, self.shape[1]))
+        padded[:count] = centers.values
+        measure = partial(narrow_distances, rows, padded[:count], centers.norms)
+        return lambda start, stop: measure(np.empty(9 * count + 32), self.spherical, out, start, stop)
+
+    def _by_products(self, rows: Any, centers: Centers, out: Array) -> Callable[[int, int], None]:
         (count, width), slots = centers.values.shape, round_up(len(centers), LANES)
         origin, padded = centers.values.sum(axis=0) / count, np.zeros((slots, width + 1))
         offsets = np.subtract(centers.values, origin, out=padded[:count, :width])
@@ -55,12 +68,12 @@ class DenseStorage(Storage):
         offsets *= -2
         panels = aligned_zeros(padded.size, np.float64).reshape(-1, width + 1, LANES)
         panels[:] = padded.reshape(-1, LANES, width + 1).transpose(0, 2, 1)
-        measure = partial(dense_distances, rows, centers.values, centers.norms, origin, panels)
+        measure = partial(wide_distances, rows, centers.values, centers.norms, origin, panels)
 
         def task(start: int, stop: int) -> None:
             measure(np.zeros((BATCH, width)), np.empty((BATCH, slots + 2 * LANES)), self.spherical, out, start, stop)
 
-        over_ranges(task, len(out), out.size * (2 + width / 20), threads)
+        return task
 
 
 class DenseScreening(Screening):

@@ -14,7 +14,7 @@ from kmeanspp.kernels.rows import Rows, copy_rows, unit_factors
 from kmeanspp.threads import over_ranges
 
 LARGEST_VALUE = 1e140  # Leaves room to square values and add them over any number of rows and columns.
-_SLAB = 1 << 17
+_FEW, _SLAB = 1 << 15, 1 << 17
 
 
 class Storage(ABC):
@@ -81,6 +81,8 @@ def _largest_magnitude(values: Array, threads: int) -> float:
         return float(np.iinfo(values.dtype).max)
     if values.dtype.names:
         values = values.view(np.float16)
+    if values.size <= _FEW and (largest := float(np.maximum.reduce(np.abs(values), None, initial=0))) <= LARGEST_VALUE:
+        return largest
     if values.flags.forc:
         values = values.ravel("K")
     slab = max(_SLAB * len(values) // max(values.size, 1), 1)  # Small enough to stay cached for the second look.

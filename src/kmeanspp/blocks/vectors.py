@@ -313,5 +313,6 @@ class VectorBlock(WeightedRows):
         out = np.empty((self.n_rows, len(positions)), dtype)
         centers = Centers(positions, spherical=self.spherical, threads=self.threads)
         self.storage.distances(self.rows, centers, out, self.threads)
-        out[self.blank_rows()] = 1
+        if self.spherical:
+            out[self.blank_rows()] = 1
         return out

@@ -219,11 +219,16 @@ class MiniBatchKMeans(ScalableModel):
             self.inertia_ = training.inertia(total_cost(chunk, centers))
             self.labels_ = training.labels(centers, stored)
 
+    @property
+    def _guided(self) -> bool:
+        """Whether the seeds are spread by cost, and may be improved before the first batch."""
+        return isinstance(self.init, str) and self.init != "random" and self.reassignment_ratio > 0
+
     def _plan(self, n_rows: int) -> Plan:
         size = default_batch_size(n_rows, self.n_clusters) if isinstance(self.batch_size, str) else self.batch_size
         size, patience = int(min(size, n_rows)), self.max_no_improvement
         if isinstance(self.max_iter, str):
-            rows_to_see = default_rows_to_see(n_rows, self.n_clusters)
+            rows_to_see = default_rows_to_see(n_rows, self.n_clusters, self._guided)
             patience = None if patience == _DEFAULT_PATIENCE else patience
         else:
             rows_to_see = int(self.max_iter) * n_rows
@@ -246,8 +251,7 @@ class MiniBatchKMeans(ScalableModel):
         if size < count or (self.init_size is None and isinstance(self.batch_size, str)):
             size = max(size, 3 * count)
         self._init_size = min(size, data.n_rows)
-        guided = isinstance(self.init, str) and self.init != "random" and self.reassignment_ratio > 0
-        careful = guided and isinstance(self.max_iter, str)
+        careful = self._guided and isinstance(self.max_iter, str)
         n_seeds = seeds_for(count) if careful else count
         self._n_init = self._count_starts(unguided=3)
         chosen = np.sort(generator_from(random).choice(data.n_rows, self._init_size, replace=False))

@@ -4,7 +4,8 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.pointers import Pointer, at, stack
+from kmeanspp.kernels.lines import score_lines, stage_lines
+from kmeanspp.kernels.pointers import Pointer, at, stack, trailing_zeros
 from kmeanspp.kernels.rows import (
     DenseRows,
     Rows,
@@ -15,10 +16,24 @@ from kmeanspp.kernels.rows import (
     squared_distance,
     squared_length,
 )
-from kmeanspp.kernels.simd import fma, load, mask_bits, minimum, splat, store
+from kmeanspp.kernels.simd import (
+    convert,
+    fma,
+    lane_numbers,
+    load,
+    mask_bits,
+    maximum,
+    minimum,
+    root,
+    scatter,
+    splat,
+    store,
+)
 
 LANES = 8
 BATCH = 32
+NARROW = 64  # From this many columns, products repay their set-up.
+_STAGED = NARROW * LANES
 
 
 @kernel
@@ -75,7 +90,35 @@ def _finish(
 
 
 @kernel
-def dense_distances(
+def narrow_distances(
+    rows: DenseRows, centers: Floats, norms: Floats, lines: Floats, spherical: bool, out: Array, start: int, stop: int
+) -> None:
+    """`centers` runs on in memory to whole tiles. `lines` holds nine values for each centre, and 32 more."""
+    (count, width), staged, sources = centers.shape, stack(_STAGED, np.float64), stack(LANES, np.int64)
+    for first in range(start, stop, LANES):
+        real = min(LANES, stop - first)
+        for lane in range(LANES):
+            sources[lane] = source_of(rows.subset, first + min(lane, real - 1))
+        stage_lines(rows, sources, staged)
+        score_lines(staged, at(centers, 0), count, width, 0.0, at(lines, 0))
+        least = next_least = splat(np.inf, LANES)
+        offsets = minimum(lane_numbers(LANES), real - 1) * count
+        for center in range(count):
+            squares = load(lines, center * LANES, LANES)
+            least, next_least = minimum(squares, least), minimum(maximum(squares, least), next_least)
+            scatter(
+                at(out, first * count + center), offsets, convert(squares * 0.5 if spherical else root(squares), out)
+            )
+        close = mask_bits(next_least <= least * (1 + 2.0**-20) + 1e-74) & ((1 << real) - 1)
+        while close:
+            lane, own, close = trailing_zeros(close), at(lines, count * LANES), close & (close - 1)
+            for center in range(count + LANES):
+                own[center] = lines[center * LANES + lane] if center < count else np.inf
+            _finish(rows, sources[lane], centers, norms, own, 0.0, spherical, at(out, (first + lane) * count))
+
+
+@kernel
+def wide_distances(
     rows: DenseRows,
     centers: Floats,
     norms: Floats,

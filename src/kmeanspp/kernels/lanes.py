@@ -11,6 +11,7 @@ import numpy as np
 from kmeanspp.arrays import Array, Floats, Indices, Labels
 from kmeanspp.kernels.centers import NORM, TRAVEL, move_centers
 from kmeanspp.kernels.compiler import inline, kernel
+from kmeanspp.kernels.lines import TILE, score_lines, stage_lines
 from kmeanspp.kernels.pointers import (
     WORD,
     Pointer,
@@ -18,17 +19,15 @@ from kmeanspp.kernels.pointers import (
     at,
     count_bits,
     line_length,
-    opaque,
     retyped,
     stack,
     trailing_zeros,
     widen,
 )
-from kmeanspp.kernels.rows import DenseRows, eight_elements, element, fetch, source_of, squared_distance
+from kmeanspp.kernels.rows import DenseRows, fetch, source_of, squared_distance
 from kmeanspp.kernels.simd import (
     bits_of,
     convert,
-    fma,
     gather,
     lane_numbers,
     load,
@@ -40,13 +39,10 @@ from kmeanspp.kernels.simd import (
     scatter,
     splat,
     store,
-    transpose,
-    with_lane,
 )
 from kmeanspp.kernels.totals import WEIGHT, Sums, accumulate, merge_segments
 
 MOST_CENTERS, MOST_COLUMNS, MOST_VALUES = 256, 1024, 16384
-TILE = 4  # Centres that are scored together.
 _STAGED, _SCORES, _CHUNK = 8 * MOST_COLUMNS, 16 * MOST_CENTERS, 1024
 _LISTED = _CHUNK + WORD
 _ORDINARY = 1e270  # A row whose squared distance is less holds no value to refuse.
@@ -61,47 +57,11 @@ class Slack(NamedTuple):
 
 
 @inline
-def _stage(rows: DenseRows, sources: Pointer, staged: Pointer) -> None:
-    """Copy rows so that each column fills a cache line."""
-    values, width, square, lanes = rows.values, rows.values.shape[1], stack(64, staged), line_length(staged)
-    for first in range(0, lanes, 8):
-        if width < 8:
-            for column in range(width):
-                eight = splat(0.0, 8)
-                for lane in range(8):
-                    eight = with_lane(eight, lane, element(values, sources[first + lane], column))
-                store(staged, column * lanes + first, convert(eight, staged))
-        else:
-            for done in range(0, width, 8):
-                column = min(done, width - 8)  # The last square overlaps the one before it.
-                for lane in range(8):
-                    store(square, 8 * lane, convert(eight_elements(values, sources[first + lane], column), staged))
-                transpose(square, at(staged, column * lanes + first), lanes)
-    if rows.factors.size:
-        factors = gather(at(rows.factors, 0), load(sources, 0, staged))
-        for column in range(width):
-            line = convert(load(staged, column * lanes, staged), np.float64) * factors
-            store(staged, column * lanes, convert(line, staged))
-
-
-@inline
 def _least_two(staged: Pointer, centers: Pointer, count: int, width: int, mask: int, ceiling: float) -> Any:
     """Each staged row's two least squared distances, whose bits within `mask` are replaced by the centre's number."""
     scores, zero, lanes = stack(_SCORES, staged), convert(splat(0.0, staged), staged), line_length(staged)
-    for first in range(0, count, TILE):
-        tile, out = at(centers, first * width), at(scores, first * lanes)
-        a = b = c = d = zero + 1 / ceiling  # Not zero, since some programs make the processor ignore denormal numbers.
-        column = 0
-        while column < width:
-            line = load(staged, column * lanes, staged)
-            gap_a, gap_b = line - tile[column], line - tile[width + column]
-            a, b, column = fma(gap_a, gap_a, a), fma(gap_b, gap_b, b), opaque(column + 1)
-            gap_c, gap_d = line - tile[2 * width + column - 1], line - tile[3 * width + column - 1]
-            c, d = fma(gap_c, gap_c, c), fma(gap_d, gap_d, d)
-        store(out, 0, a)
-        store(out, lanes, b)
-        store(out, 2 * lanes, c)
-        store(out, 3 * lanes, d)
+    # No score is zero, since some programs make the processor ignore denormal numbers.
+    score_lines(staged, centers, count, width, 1 / ceiling, scores)
     number = bits_of(zero)
     least = next_least = reinterpret(bits_of(zero + ceiling) & ~mask, staged)
     for center in range(count):
@@ -173,7 +133,7 @@ def assign_lanes(
         for position in range(0, n_listed, lanes):
             for ahead in range(position + lanes, min(position + 2 * lanes, n_listed) if scattered else 0):
                 fetch(rows, sources[ahead])
-            _stage(rows, at(sources, position), staged)
+            stage_lines(rows, at(sources, position), staged)
             least, next_least = _least_two(staged, rounded, count, width, mask, ceiling)
             winners = convert(bits_of(least) & mask, np.int32)
             members, real = load(listed, position, staged), (1 << min(lanes, n_listed - position)) - 1

@@ -37,7 +37,7 @@ from kmeanspp.kernels.simd import (
 PANEL = 16
 CODE_LENGTH = 32000  # The length of an int16 code: its elements fit int16, and its dot products int32.
 ZERO, INFINITY = np.float32(0), np.float32(np.inf)
-_SHORT_CODE = 32  # Words, up to which a code is fetched once for all the panels.
+_SHORT_CODE = 16  # Words, up to which a code is fetched once for all the panels.
 _ROUNDER = np.float32(3 << 22)  # Adding this leaves the nearest integer in a float32's low bits.
 _UNDERFLOW = np.float32(1e-30)
 
