@@ -22,11 +22,31 @@ def device(monkeypatch):
     from kmeanspp.estimators import gpu
 
     if not INTERPRETED:
-        return torch.device("cuda")
+        yield torch.device("cuda")
+        return
     monkeypatch.setattr(gpu, "find_device", lambda name, X: torch.device("cpu"))
     monkeypatch.setattr(gpu, "_free_bytes", lambda device: 1 << 30)
     hasten_interpreter(monkeypatch)
-    return torch.device("cpu")
+    keep_off_the_host(monkeypatch, torch)
+    with torch.device("meta"):  # A tensor made without naming its device then fails, as it would beside a GPU's.
+        yield torch.device("cpu")
+
+
+def keep_off_the_host(monkeypatch, torch):
+    """As on a GPU, NumPy can read a tensor only through a copy from `cpu`."""
+    numpy = torch.Tensor.numpy
+
+    def cpu(tensor):
+        copy = tensor.clone()
+        copy.on_host = True
+        return copy
+
+    def read(tensor):
+        assert getattr(tensor, "on_host", False), "NumPy was given a tensor that is on the device"
+        return numpy(tensor)
+
+    monkeypatch.setattr(torch.Tensor, "cpu", cpu)
+    monkeypatch.setattr(torch.Tensor, "numpy", read)
 
 
 def hasten_interpreter(monkeypatch):

@@ -42,8 +42,9 @@ class TestStreamed:
 
     def test_refinement(self, fit):
         X = blobs(750, count=3, spread=0.3)
-        model = fit(X, 3, init=[X[0], X[1], X[-1]], max_iter=1, refine=True)
-        assert model.inertia_ <= 1.01 * KMeans(3, random_state=0).fit(X).inertia_
+        trapped = [X[-1], X[-2], X[:480].mean(axis=0)]
+        model = fit(X, 3, init=trapped, max_iter=1, refine=True)
+        assert 5 * model.inertia_ < KMeans(3, init=trapped).fit(X).inertia_
 
 
 @pytest.mark.parametrize(

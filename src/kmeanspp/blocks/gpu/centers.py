@@ -23,7 +23,7 @@ class GpuTotals(Totals):
         return cls(sums, Totals.of(sums, to_host(weights)).tallies, weights)
 
     def copied(self) -> Totals:
-        return Totals.of(to_host(self.sums).copy(), self.weights)
+        return Totals.of(to_host(self.sums), self.weights)
 
 
 class GpuCenters(Centers):
