@@ -24,6 +24,7 @@ _PATIENCE = 8  # Sweeps without a new low in the number of moves.
 _BATCHES = 3
 _ESTIMATE_TOL, _EXACT_TOL = 1e-3, 1e-2
 _CHEAP_VISITS = 10_000_000  # Up to this, an exact sweep takes milliseconds, so they go on until nothing moves.
+_VISITS_TO_INDEX = 200  # What each token of each set costs a sweep, which indexes the members for every batch.
 _TOTAL_WEIGHT = 2.0**48
 
 
@@ -53,7 +54,8 @@ def search_averages(
     n_iter = repeat(estimated, max(tol or 0, _ESTIMATE_TOL), 0, max_iter * 3 // 4)
     estimated(np.flatnonzero(labels < 0))  # Those outside the search join now.
     if tol is None:
-        tol = 0 if block.visits.sum() <= _CHEAP_VISITS else _EXACT_TOL
+        work = block.visits.sum() + _VISITS_TO_INDEX * len(block.sets.tokens)
+        tol = 0 if work <= _CHEAP_VISITS else _EXACT_TOL
     n_iter = repeat(partial(_in_batches, shared, everything, labels, n_clusters), tol, n_iter, max_iter)
     return everything.members(labels, n_clusters), n_iter
 
