@@ -33,4 +33,5 @@ nav:
   - Saved models: saved-models.md
   - How it works: how-it-works.md
   - Benchmarks: benchmarks.md
+  - Speed of the command and the rest: speed.md
   - Reference: reference.md
