@@ -7,7 +7,6 @@ import argparse
 import pickle
 import re
 import tempfile
-import tracemalloc
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +24,7 @@ import kmeanspp
 from benchmarks.inputs import blobs, tfidf
 from benchmarks.measure import Table, duration, timed
 from benchmarks.texts import topical_texts
+from benchmarks.width import peak_megabytes
 
 
 class Race(NamedTuple):
@@ -182,14 +182,6 @@ SUITES = {
     "choose-k": (choose_k, "scikit-learn", "k chosen"),
     "saving": (saving, "pickle", ""),
 }
-
-
-def peak_megabytes(run):
-    tracemalloc.start()
-    run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return f"{peak / 1e6:,.1f}"
 
 
 def sweep(name, options):
