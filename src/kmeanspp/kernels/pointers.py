@@ -99,11 +99,12 @@ def prefetch(_: Any, pointer: Any) -> Any:
 
 @inline
 def prefetch_run(pointer: Pointer, size: int) -> None:
-    """Start loading `size` bytes."""
-    start, offset = retyped(pointer, np.uint8), 0
-    while offset < size:
-        prefetch(at(start, offset))
-        offset = opaque(offset + 64)
+    """Start loading `size` bytes, or the first 256. This is unrolled, since it sits beside the tightest loops."""
+    start = retyped(pointer, np.uint8)
+    prefetch(start)
+    for offset in range(64, 256, 64):
+        if offset < size:
+            prefetch(at(start, offset))
 
 
 @intrinsic

@@ -108,8 +108,11 @@ class DenseRows(NamedTuple):
         return mass
 
     def fetch(self, source: int) -> None:
-        start = retyped(at(self.values, 0), np.uint8)
-        prefetch_run(at(start, source * self.values.strides[0]), min(self.values.strides[0], 4096))
+        size = self.values.strides[0]
+        start = at(retyped(at(self.values, 0), np.uint8), source * size)
+        prefetch_run(start, size)
+        if size > 256:  # The processor takes over after this.
+            prefetch_run(at(start, 256), size - 256)
 
 
 class SparseRows(NamedTuple):

@@ -158,7 +158,7 @@ class IntegerScreen(NamedTuple):
         for first in range(0, count, 4):
             a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
             for ahead in range(first + 4, min(first + 8, count) if words > _SHORT_CODE else 0):
-                prefetch_run(at(codes, places[ahead] * words), min(4 * words, 256))  # The processor does the rest.
+                prefetch_run(at(codes, places[ahead] * words), 4 * words)
             dot_a = dot_b = dot_c = dot_d = splat(np.int32(0), PANEL)
             for word in range(words):
                 lanes = load(centers, word * PANEL, PANEL)
