@@ -148,3 +148,19 @@ print(out[0])
     helper = package / "kernels" / "rows.py"
     helper.write_text(helper.read_text().replace("sums + lanes * lanes", "sums - lanes * lanes"))
     assert run(code, **environment) == "-8.0"
+
+
+def test_a_fit_on_a_sample_leaves_nothing_to_compile_for_the_whole():
+    script = """if True:
+        import sys, numpy as np
+        from kmeanspp import KMeans
+        def loaded():
+            kernels = [vars(module) for name, module in sys.modules.items() if name.startswith("kmeanspp.kernels.")]
+            return {(name, len(getattr(value, "signatures", ()))) for names in kernels for name, value in names.items()}
+        X = np.random.default_rng(0).random((20_000, 64))
+        KMeans(2, random_state=0).fit(X[:50])
+        before = loaded()
+        KMeans(40, max_iter=2, random_state=0).fit(X)
+        print(loaded() - before)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -22,6 +22,7 @@ from kmeanspp.blocks.dense import INTEGER_COLUMNS, DenseStorage
 from kmeanspp.blocks.grouping import group_by_label, largest_by_label
 from kmeanspp.blocks.halving import split_clusters
 from kmeanspp.blocks.potential import ScreenedPotential, VectorPotential
+from kmeanspp.blocks.rehearsal import rehearse_screens
 from kmeanspp.blocks.sparse import SparseStorage
 from kmeanspp.blocks.storage import LARGEST_VALUE, Storage
 from kmeanspp.blocks.sums import RunningSums, measure
@@ -34,7 +35,7 @@ from kmeanspp.threads import over_ranges
 _ALWAYS_AFFORDABLE = 1 << 19  # Bytes.
 _SLAB = 8192
 _WORTH_SPARING = 100_000
-_SAME_DIRECTION = 1e-28  # Multiples of one row differ by rounding once they are scaled to unit length.
+SAME_DIRECTION = 1e-28  # Multiples of one row differ by rounding once they are scaled to unit length.
 
 
 class VectorBlock(WeightedRows):
@@ -74,6 +75,8 @@ class VectorBlock(WeightedRows):
             self.storage.screening.expect_passes()
             if self.storage.screening.clears():
                 return
+        elif self.n_features >= INTEGER_COLUMNS and isinstance(self.storage, DenseStorage):
+            rehearse_screens(self.dtype)
         if 0 < self.storage.check() < 1 / LARGEST_VALUE and not self.spherical:
             raise ValueError("Input X holds only values so small that their squares vanish. Scale the data up.")
 
@@ -222,7 +225,7 @@ class VectorBlock(WeightedRows):
         squares, chosen = largest_by_label(labels, self.row_costs(centers), len(centers))
         rows = self.take(chosen)
         spreads, _ = largest_by_label(labels, self.squares_to(labels, rows, norms_of(rows, self.threads)), len(rows))
-        return Farthest(rows, squares, self.weights_of(chosen), spreads > _SAME_DIRECTION * self.spherical)
+        return Farthest(rows, squares, self.weights_of(chosen), spreads > SAME_DIRECTION * self.spherical)
 
     def draw_by_cost(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
         """Draw each row with probability weight * (per_cost * cost + per_weight), at the rates of its cluster."""

@@ -16,7 +16,7 @@ from kmeanspp.blocks.gpu.halving import split_clusters
 from kmeanspp.blocks.gpu.potential import GpuPotential, Masses, Proposals
 from kmeanspp.blocks.gpu.rows import GpuRows, to_device, to_host
 from kmeanspp.blocks.part import Seeds
-from kmeanspp.blocks.vectors import _SAME_DIRECTION, VectorBlock
+from kmeanspp.blocks.vectors import SAME_DIRECTION, VectorBlock
 from kmeanspp.blocks.weighted import WeightedRows
 from kmeanspp.gpu_kernels.exact import measure
 from kmeanspp.gpu_kernels.sums import Grouping
@@ -147,9 +147,7 @@ class GpuBlock(WeightedRows):
         found = self._assigned(centers)
         squares, chosen = found.grouping.largest(found.costs)
         rows = self.held.scaled(chosen)
-        mixed = (
-            found.grouping.largest(measure(self.held.rows, rows, found.labels))[0] > _SAME_DIRECTION * self.spherical
-        )
+        mixed = found.grouping.largest(measure(self.held.rows, rows, found.labels))[0] > SAME_DIRECTION * self.spherical
         return Farthest(to_host(rows), to_host(squares), self.weights_of(to_host(chosen)), to_host(mixed))
 
     def splitting(self, labels: Any, n_clusters: int, random: RandomState) -> Splitting:
