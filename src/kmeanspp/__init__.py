@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kmeanspp.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from kmeanspp.estimators.saving import load as load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported when first used, so that the command can start without Numba or scikit-learn.
 _HOMES = {

@@ -180,7 +180,7 @@ class VectorBlock(WeightedRows):
 
     def predict(self, positions: Array) -> Labels:
         """The index of each row's nearest among fitted centres."""
-        # An assignment takes a fixed time to set up, and more for each of their values.
+        # An assignment takes a fixed time to set up, and more for each of the centres' values.
         if len(positions) * (self.n_rows * self.storage.row_time - 2 * self.n_features) > 30_000:
             centers = Centers(positions, spherical=self.spherical, threads=self.threads)
             assignment = Assignment.suited_to(self.view, centers, pruned=False)
