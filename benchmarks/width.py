@@ -12,19 +12,22 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.inputs import blobs, describe, from_files, tfidf
 from benchmarks.measure import Table, duration, timed
+from kmeanspp import KMeans
 
 MODULES = {"kmeanspp": "kmeanspp", "scikit-learn": "sklearn.cluster", "intelex": "sklearnex.cluster"}
 PEERS = [*peers.FULL_FITS, "FAISS", "fastkmeanspp"]
 
 
 def member(library, name):
-    return getattr(import_module(MODULES[library]), name, None) if library in MODULES else None
+    found = getattr(import_module(MODULES[library]), name, None) if library in MODULES else None
+    return found if callable(found) else None
 
 
 def fit(library, X, k, name="KMeans", weights=None, **parameters):
@@ -142,6 +145,12 @@ def cells(files):
         yield f"predict, {form}", X, 30, method("predict")
 
 
+def unrefined(run):
+    """The same fit with `refine=False`, if the work is a fit of our KMeans."""
+    model = getattr(getattr(run, "func", None), "__self__", None)
+    return type(model) is KMeans and partial(clone(model).set_params(refine=False).fit, *run.args, **run.keywords)
+
+
 def peak_megabytes(run):
     tracemalloc.start()
     run()
@@ -152,7 +161,17 @@ def peak_megabytes(run):
 
 def width(options):
     warnings.simplefilter("ignore")
-    header = "Work", "k", "kmeanspp", "Fastest peer", "Its time", "Speed-up", "Cost", "Peak MB, ours / theirs"
+    header = (
+        "Work",
+        "k",
+        "kmeanspp",
+        "Fastest peer",
+        "Its time",
+        "Speed-up",
+        "Cost",
+        "Unrefined",
+        "Peak MB, ours / theirs",
+    )
     table = Table("width", *header)
     for name, X, k, job in cells(options.files):
         if not re.search(options.only, label := describe(name, X)):
@@ -167,6 +186,7 @@ def width(options):
         comparable = hasattr(our_model, "inertia_") and "cosine" not in name
         ratio = f"{our_model.inertia_ / their_model.inertia_:.3f}" if comparable else ""
         speeds = duration(ours), peer, duration(theirs), table.speed_up(theirs, ours)
-        table.add(label, k, *speeds, ratio, f"{peaks['kmeanspp']} / {peaks[peer]}")
+        plain = f"{theirs / timed(run, 0.3, 50)[0]:.1f}x" if (run := unrefined(runs["kmeanspp"])) else ""
+        table.add(label, k, *speeds, ratio, plain, f"{peaks['kmeanspp']} / {peaks[peer]}")
     table.add_mean(5)
     table.save()
