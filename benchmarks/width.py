@@ -148,7 +148,9 @@ def cells(files):
 def unrefined(run):
     """The same fit with `refine=False`, if the work is a fit of our KMeans."""
     model = getattr(getattr(run, "func", None), "__self__", None)
-    return type(model) is KMeans and partial(clone(model).set_params(refine=False).fit, *run.args, **run.keywords)
+    if type(model) is KMeans and run.func == model.fit:
+        return partial(clone(model).set_params(refine=False).fit, *run.args, **run.keywords)
+    return None
 
 
 def peak_megabytes(run):

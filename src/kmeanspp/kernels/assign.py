@@ -17,7 +17,7 @@ from kmeanspp.kernels.compiler import inline, kernel
 from kmeanspp.kernels.frames import LIMIT
 from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, count_bits, stack, trailing_zeros, widen
 from kmeanspp.kernels.rows import Rows, fetch, source_of, squared_distance
-from kmeanspp.kernels.screens import INFINITY, PANEL, Panels, Screen, prepare, score, score_ceiling
+from kmeanspp.kernels.screens import INFINITY, PANEL, TILE_SCORES, Panels, Screen, prepare, score, score_ceiling
 from kmeanspp.kernels.simd import (
     Lanes,
     fma,
@@ -41,7 +41,7 @@ MOST_ACTIVE = 1024
 _WORDS = 64  # A chunk spans at most this many words of rows.
 _CHUNK, _MASKS, _ACTIVE = _WORDS * WORD, _WORDS * MOST_GROUPS, MOST_ACTIVE + 2 * WORD
 _BATCH = 64
-_BATCH_KEYS, _TILE_KEYS = _BATCH * PANEL, 4 * PANEL
+_BATCH_KEYS = _BATCH * PANEL
 _NO_KEY = np.int32(0x7FFF_FFFF)
 _UP, _DOWN = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)  # Bounds round outwards.
 _FAR = np.float32(1e19)
@@ -128,8 +128,8 @@ def _settle(
 ) -> int:
     """Label a row by measuring every centre within its upper bound, and return how many those were."""
     groups, width, reach = bounds.lower.shape[1], targets.values.shape[1], bounds.upper[row]
-    lower, places, scores = at(bounds.lower, 0), stack(4, np.int64), stack(_TILE_KEYS, np.float32)
-    places[0] = places[1] = places[2] = places[3] = place
+    lower, places, scores = at(bounds.lower, 0), stack(8, np.int64), stack(TILE_SCORES, np.float32)
+    store(places, 0, splat(place, 8))
     source, winner, runner_up, least, next_least, measured = source_of(rows.subset, row), 0, 0, np.inf, np.inf, 0
     for group in range(groups):
         panel = group * targets.group_panels

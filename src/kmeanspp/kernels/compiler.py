@@ -20,6 +20,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without reference counts, kernels cannot allocate, but compile sooner and pass arrays for free.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+# Sums of 64 bytes that a loop keeps at once: enough to hide the latency of adding, and few enough to stay in registers.
+# Numba caches code by the same features.
+SUMS_AT_ONCE = 8 if "+avx512bw" in cpu_target.target_context.codegen().magic_tuple()[2] else 4
 
 
 @cache

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
-from kmeanspp.kernels.compiler import inline, kernel
+from kmeanspp.kernels.compiler import SUMS_AT_ONCE, inline, kernel
 from kmeanspp.kernels.lines import score_lines, stage_lines
 from kmeanspp.kernels.pointers import Pointer, at, stack, trailing_zeros
 from kmeanspp.kernels.rows import (
@@ -33,7 +33,7 @@ from kmeanspp.kernels.simd import (
 LANES = 8
 BATCH = 32
 NARROW = 64  # From this many columns, products repay their set-up.
-_STAGED = NARROW * LANES
+_STAGED, _TILE = NARROW * LANES, SUMS_AT_ONCE * LANES
 
 
 @kernel
@@ -133,6 +133,7 @@ def wide_distances(
 ) -> None:
     """`panels` holds the centres less `origin`, eight at a time: their columns times -2, then their squared lengths."""
     width, stride, lengths = staged.shape[1], squares.shape[1], stack(BATCH, np.float64)
+    sums = stack(_TILE, np.float64)
     for first in range(start, stop, BATCH):
         count = min(BATCH, stop - first)
         for row in range(count):
@@ -144,18 +145,17 @@ def wide_distances(
             lengths[row] = squared_length(at(staged, row * width), width)
         for panel in range(len(panels)):
             columns = at(panels, panel * (width + 1) * LANES)
-            for row in range(0, count, 4):
-                values, target = at(staged, row * width), at(squares, row * stride + panel * LANES)
-                sum_a = sum_b = sum_c = sum_d = load(columns, width * LANES, LANES)
+            for tile in range(0, count, SUMS_AT_ONCE):
+                for row in range(SUMS_AT_ONCE):
+                    store(sums, row * LANES, load(columns, width * LANES, LANES))
                 for column in range(width):
                     lanes = load(columns, column * LANES, LANES)
-                    sum_a, sum_b = fma(lanes, values[column], sum_a), fma(lanes, values[width + column], sum_b)
-                    sum_c = fma(lanes, values[2 * width + column], sum_c)
-                    sum_d = fma(lanes, values[3 * width + column], sum_d)
-                store(target, 0, sum_a + lengths[row])
-                store(target, stride, sum_b + lengths[row + 1])
-                store(target, 2 * stride, sum_c + lengths[row + 2])
-                store(target, 3 * stride, sum_d + lengths[row + 3])
+                    for row in range(SUMS_AT_ONCE):
+                        value = at(staged, (tile + row) * width)[column]
+                        store(sums, row * LANES, fma(lanes, value, load(sums, row * LANES, LANES)))
+                for row in range(SUMS_AT_ONCE):
+                    found = load(sums, row * LANES, LANES) + lengths[tile + row]
+                    store(squares, (tile + row) * stride + panel * LANES, found)
         for row in range(count):
             source, target = source_of(rows.subset, first + row), at(out, (first + row) * out.shape[1])
             _finish(rows, source, centers, norms, at(squares, row * stride), lengths[row], spherical, target)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
-from kmeanspp.kernels.compiler import dispatched, inline, kernel
+from kmeanspp.kernels.compiler import SUMS_AT_ONCE, dispatched, inline, kernel
 from kmeanspp.kernels.frames import LIMIT, Frame, stage, stage_bytes
 from kmeanspp.kernels.pointers import Pointer, at, line_length, opaque, prefetch_run, retyped, stack
 from kmeanspp.kernels.rows import DenseRows, Rows, SparseRows, factor_of, source_of
@@ -35,6 +35,7 @@ from kmeanspp.kernels.simd import (
 )
 
 PANEL = 16
+TILE_SCORES = SUMS_AT_ONCE * PANEL
 CODE_LENGTH = 32000  # The length of an int16 code: its elements fit int16, and its dot products int32.
 ZERO, INFINITY = np.float32(0), np.float32(np.inf)
 _SHORT_CODE = 16  # Words, up to which a code is fetched once for all the panels.
@@ -155,21 +156,21 @@ class IntegerScreen(NamedTuple):
         codes, words, sizes = at(self.codes, 0), self.codes.shape[1], at(self.sizes, 0)
         centers = at(panels.values, panel * words * PANEL)
         scales, norms = at(panels.scales, panel * PANEL), at(panels.norms, panel * PANEL)
-        for first in range(0, count, 4):
-            a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
-            for ahead in range(first + 4, min(first + 8, count) if words > _SHORT_CODE else 0):
+        dots = stack(TILE_SCORES, np.int32)  # LLVM unrolls the loops over a tile, and keeps these in registers.
+        for first in range(0, count, SUMS_AT_ONCE):
+            tile, after = at(places, first), first + SUMS_AT_ONCE
+            for ahead in range(after, min(after + SUMS_AT_ONCE, count) if words > _SHORT_CODE else 0):
                 prefetch_run(at(codes, places[ahead] * words), 4 * words)
-            dot_a = dot_b = dot_c = dot_d = splat(np.int32(0), PANEL)
+            for row in range(SUMS_AT_ONCE):
+                store(dots, row * PANEL, splat(np.int32(0), PANEL))
             for word in range(words):
                 lanes = load(centers, word * PANEL, PANEL)
-                dot_a = dot_a + dot_pairs(lanes, codes[a * words + word])
-                dot_b = dot_b + dot_pairs(lanes, codes[b * words + word])
-                dot_c = dot_c + dot_pairs(lanes, codes[c * words + word])
-                dot_d = dot_d + dot_pairs(lanes, codes[d * words + word])
-            store(out, first * PANEL, _dots_to_scores(dot_a, at(sizes, 3 * a), scales, norms))
-            store(out, (first + 1) * PANEL, _dots_to_scores(dot_b, at(sizes, 3 * b), scales, norms))
-            store(out, (first + 2) * PANEL, _dots_to_scores(dot_c, at(sizes, 3 * c), scales, norms))
-            store(out, (first + 3) * PANEL, _dots_to_scores(dot_d, at(sizes, 3 * d), scales, norms))
+                for row in range(SUMS_AT_ONCE):
+                    products = dot_pairs(lanes, codes[tile[row] * words + word])
+                    store(dots, row * PANEL, load(dots, row * PANEL, PANEL) + products)
+            for row in range(SUMS_AT_ONCE):
+                scores = _dots_to_scores(load(dots, row * PANEL, PANEL), at(sizes, 3 * tile[row]), scales, norms)
+                store(out, (first + row) * PANEL, scores)
 
     def measure(self, place: int) -> tuple[Any, Any]:
         return np.float32(-2) * self.sizes[place, 0], self.sizes[place, 1]
@@ -250,7 +251,7 @@ def margins(screen: Screen, places: Lanes) -> Any:
 
 @dispatched
 def score(screen: Screen, places: Pointer, count: int, panels: Panels, panel: int, out: Pointer) -> None:
-    """Score codes against one panel, into 16 values each. `places` and `out` run on to whole tiles of four."""
+    """Score codes against one panel, into 16 values each. `places` and `out` run on to a multiple of eight."""
 
 
 @dispatched
