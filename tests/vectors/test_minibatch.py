@@ -31,6 +31,14 @@ def test_batches_among_many_wide_centres_nearly_always_find_the_nearest():
     assert (runners_up == expected[:, 1]).mean() > 0.97
 
 
+def test_a_far_row_gets_a_centre_even_if_only_the_last_batch_saw_it():
+    X = reference.blobs(40_000, 3, 5)[0]
+    X[0] = 1e5
+    for seed in range(40):
+        model = MiniBatchKMeans(6, max_iter=1, max_no_improvement=None, batch_size=8000, random_state=seed).fit(X)
+        assert np.count_nonzero(model.labels_ == model.labels_[0]) == 1
+
+
 def test_centres_move_unless_told_not_to():
     X, middles = reference.grid_of_blobs(3, 2000)
     settings = {"init": X[:9], "random_state": 0}

@@ -5,6 +5,7 @@ decay falls on a cosine, and cheap centres move to split costly clusters. Withou
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,7 @@ from kmeanspp.monitor import Monitor
 
 _ROWS_TO_JUDGE = 64  # For each cluster, to tell which centres to move.
 _MOVING_SHARE = 0.85  # Of the schedule, after which centres only settle.
+_LAST_BATCHES = 4
 _GROWTH_FROM = 128  # Clusters, from which a fit starts with a quarter of them.
 
 
@@ -31,7 +33,8 @@ def default_rows_to_see(n_rows: int, n_clusters: int, guided: bool = False) -> i
     That takes half as long from `guided` seeds.
     """
     passes = 4 if n_clusters < 512 else 5
-    return max(min(passes * n_rows, 300_000 + 3000 * n_clusters), min((10 if guided else 20) * n_rows, 20_000))
+    enough = min(300_000 + 3000 * n_clusters, 60_000 + 8000 * n_clusters)
+    return max(min(passes * n_rows, enough), min((10 if guided else 20) * n_rows, 20_000))
 
 
 def default_batch_size(n_rows: int, n_clusters: int) -> int:
@@ -58,14 +61,15 @@ class Outcome:
     n_steps: int
     masses: Floats  # The weight behind each centre.
     cost: float  # Estimated from the last rows seen.
-    least_removal_cost: float  # Likewise.
+    usual_cost: float  # The least such estimate from the last few batches, one of which may have held a far row.
+    least_removal_cost: float  # Estimated from the last rows judged.
 
 
 def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, monitor: Monitor) -> Outcome:
     count, size = len(centers), plan.batch_size
     stopping = _Stopping(plan, data.n_rows, monitor) if plan.tol > 0 or plan.patience is not None else None
     masses, step, least_removal_cost, stopped = np.zeros(count), 0, math.inf, False
-    windows_to_skip, nearest_two = 0, None
+    windows_to_skip, nearest_two, costs = 0, None, deque[float](maxlen=_LAST_BATCHES)
     # Rows are loaded a window at a time, and a window has enough of them to judge every cluster.
     window_steps = -(-min(max(_ROWS_TO_JUDGE * count, 8192), data.n_rows) // size)
     for chosen in _shuffled(data, window_steps * size, plan.n_steps * size, random):
@@ -77,8 +81,8 @@ def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, 
             batch = window.span(first, first + size)
             nearest, runners_up[first : first + size] = nearest_two(batch)
             labels[first : first + size], step = nearest, step + 1
-            if stopping or monitor.verbose or step == plan.n_steps:
-                cost = float(batch.costs_by(nearest, centers).sum()) / batch.total_weight
+            if stopping or monitor.verbose or step > plan.n_steps - _LAST_BATCHES:
+                costs.append(cost := float(batch.costs_by(nearest, centers).sum()) / batch.total_weight)
             if not stopping:
                 masses *= 1 - _forgetting(step, plan, count)
             shift = centers.absorb(batch.totals_by(nearest, count), masses)
@@ -102,7 +106,7 @@ def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, 
             masses[removed] = masses[split] = np.minimum(masses[split], survey.weights[split]) / 4
             least_removal_cost = float(removal_costs.min()) * data.total_weight / window.total_weight
             windows_to_skip, nearest_two = 0 if len(split) > 0.03 * count else 3, None
-    return Outcome(step, masses, cost * data.total_weight, least_removal_cost)
+    return Outcome(step, masses, cost * data.total_weight, min(costs) * data.total_weight, least_removal_cost)
 
 
 def _finder(window: Block, centers: Centers, rough: bool) -> Callable[[Any], tuple[Labels, Labels]]:

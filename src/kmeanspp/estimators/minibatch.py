@@ -152,7 +152,7 @@ class MiniBatchKMeans(ScalableModel):
             centers = data.centers_at(centers.snapshot())
             if self.compute_labels:
                 # Batches can miss a few far rows that are worth a centre. The last pass shows that as a surprise.
-                if plan.moves and total_cost(data, centers) > 1.25 * outcome.cost + outcome.least_removal_cost:
+                if plan.moves and total_cost(data, centers) > 1.25 * outcome.usual_cost + outcome.least_removal_cost:
                     lloyd(data, centers, 3, 1e-2)
                     refine(data, centers, 20, 1e-2, random, monitor)
                 self._keep(training, centers, numbered=isinstance(self.init, str))
