@@ -96,6 +96,20 @@ def test_a_summary_keeps_the_weight_the_mean_and_the_outliers():
     np.testing.assert_allclose(np.average(cells, axis=0, weights=summary.weights), X.mean(axis=0))
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_summary_of_a_sample_stands_for_all_the_rows(weighted):
+    random = np.random.default_rng(0)
+    X = np.vstack([random.lognormal(size=(100_000, 2)), [[9000, 9000]]])
+    weights = random.lognormal(sigma=3, size=len(X)) if weighted else np.ones(len(X))
+    weights[-1] = 50 if weighted else 1
+    block = VectorBlock.of(X, weights=weights)
+    summary = summarise(block, block.centers_at(X[:3]), 200, np.random.RandomState(0))
+    cells = summary.take(np.arange(summary.n_rows))
+    assert (cells.max(), summary.weights[cells[:, 0].argmax()]) == (9000, weights[-1])
+    np.testing.assert_allclose(summary.weights @ cells, weights @ X, rtol=0.03)
+    assert summary.total_weight == pytest.approx(weights.sum(), rel=0.03)
+
+
 @pytest.mark.parametrize(("shape", "k"), [((200, 2), 2), ((600, 5), 7), ((900, 30), 12), ((3000, 8), 45)])
 def test_the_true_k_stands_out(shape, k):
     choice = choose_k(reference.blobs(*shape, k)[0], random_state=0)

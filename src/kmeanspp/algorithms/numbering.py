@@ -19,11 +19,10 @@ def finish(data: Dataset, centers: Centers, numbered: bool) -> tuple[Array, int,
     if numbered:
         centers.rank(canonical_order(data.cluster_weights(centers), centers.values))
     stored = centers.export(data.dtype)
-    if not data.cluster_weights(centers).all():
+    if not (weights := data.cluster_weights(centers)).all():
         fill_empty_clusters(data, centers)
-        stored, cost = centers.export(data.dtype), None
-    found = int(np.count_nonzero(data.cluster_weights(centers)))
-    return stored, found, total_cost(data, centers) if cost is None else cost
+        stored, cost, weights = centers.export(data.dtype), None, data.cluster_weights(centers)
+    return stored, int(np.count_nonzero(weights)), total_cost(data, centers) if cost is None else cost
 
 
 def canonical_order(weights: Floats, positions: Floats) -> Indices:

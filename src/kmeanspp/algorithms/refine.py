@@ -62,6 +62,7 @@ def _search_summary(
     summary = summarise(data, centers, cells, random)
     trial = summary.centers_at(start)
     within_cells = max(cost - total_cost(summary, trial), 0)
+    lloyd(summary, trial, min(max_iter, _TRIAL_ITERATIONS), tol, about_cost=cost)  # Or any trial would seem to gain.
     patience = _PATIENCE * min(max(data.n_rows / (8 * cells), 1), 3)  # Trials here cost little beside the fit.
     if not search(summary, trial, max_iter, tol, random, monitor, within_cells, patience):
         return False

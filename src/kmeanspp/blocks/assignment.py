@@ -156,7 +156,7 @@ class ScreenedAssignment(Assignment):
         """An order of the centres, and how many panels of them make a group."""
         view, n_panels, groups = self._view, -(-len(centers) // PANEL), 1
         if self.pruned:
-            screening.expect_passes()
+            view.expect_passes()
             spare = view.storage.spare_bytes - screening.stored_bytes
             bound_bytes = min(spare, 0.75 * spare) + _FREE_BYTES - view.rows.subset.nbytes / view.n_rows
             groups = max(min(int(bound_bytes / 4), n_panels, MOST_GROUPS), 1)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kmeanspp.arrays import Floats, Indices, Labels
-from kmeanspp.kernels.totals import find_largest, group_rows
+from kmeanspp.arrays import Floats, Indices, Labels, read_only
+from kmeanspp.kernels.totals import add_amounts, find_largest, group_rows
 
 
 def group_by_label(labels: Labels, n_clusters: int) -> tuple[Indices, Indices]:
@@ -11,6 +11,13 @@ def group_by_label(labels: Labels, n_clusters: int) -> tuple[Indices, Indices]:
     members, starts = np.empty(len(labels), np.intp), np.zeros(n_clusters + 2, np.intp)
     group_rows(labels, starts, members)
     return members, starts
+
+
+def total_by_label(labels: Labels, amounts: Floats, n_clusters: int) -> Floats:
+    """Each cluster's total, or its number of rows if `amounts` is empty. `np.bincount` would first copy the labels."""
+    totals = np.zeros(n_clusters)
+    add_amounts(labels, read_only(amounts), totals)
+    return totals
 
 
 def largest_by_label(labels: Labels, values: Floats, n_clusters: int) -> tuple[Floats, Indices]:

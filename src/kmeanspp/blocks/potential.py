@@ -129,7 +129,7 @@ class ScreenedPotential(VectorPotential):
     """Screens many proposals in one pass, so that each is measured only against the rows that it may capture."""
 
     def __init__(self, view: View) -> None:
-        view.storage.screening.expect_passes()
+        view.expect_passes()
         super().__init__(view)
         spare_bytes = view.storage.spare_bytes - view.storage.screening.stored_bytes
         mask_bytes = int(min(spare_bytes / 2 + 12, 32))
@@ -140,7 +140,7 @@ class ScreenedPotential(VectorPotential):
 
     def _mark_rows(self) -> Floats:
         view, screening, self._floors = self._view, self._view.storage.screening, _NO_FLOORS
-        screening.expect_passes()
+        view.expect_passes()
         panels, self._gauge = screening.pack_rows(self._sources, view.threads), screening.gauge
         # Early proposals capture many rows. Where those are slow to measure, it pays to keep what the screen saw.
         spare_bytes = view.storage.spare_bytes - screening.stored_bytes

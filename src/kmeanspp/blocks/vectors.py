@@ -1,6 +1,7 @@
 """A block of dense or sparse vectors in memory."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from kmeanspp.blocks.assignment import Assignment
 from kmeanspp.blocks.centers import Centers, Farthest, Rivals, Sample, Splitting, Totals, norms_of
 from kmeanspp.blocks.coverage import Candidates, Coverage
 from kmeanspp.blocks.dense import INTEGER_COLUMNS, DenseStorage
-from kmeanspp.blocks.grouping import group_by_label, largest_by_label
+from kmeanspp.blocks.grouping import group_by_label, largest_by_label, total_by_label
 from kmeanspp.blocks.halving import split_clusters
 from kmeanspp.blocks.potential import ScreenedPotential, VectorPotential
 from kmeanspp.blocks.rehearsal import rehearse_screens
@@ -166,7 +167,7 @@ class VectorBlock(WeightedRows):
         assignment = self._assigned(centers)
         if assignment.pruned:
             return assignment.totals(len(centers)).weights
-        return np.bincount(assignment.labels, self.weights if self.weights.size else None, len(centers)).astype(float)
+        return total_by_label(assignment.labels, self.weights, len(centers))
 
     def nearest(self, centers: Centers) -> Labels:
         """The index of each row's nearest centre. The next step overwrites the result."""
@@ -229,28 +230,31 @@ class VectorBlock(WeightedRows):
 
     def draw_by_cost(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
         """Draw each row with probability weight * (per_cost * cost + per_weight), at the rates of its cluster."""
-        labels = self.nearest(centers)
+        labels, squares = self.nearest(centers), self.row_costs(centers)
+        return self._sample(self._draw(partial(_odds, labels, squares, per_cost, per_weight), seed), labels)
 
-        def odds(start: int, stop: int) -> Floats:
-            rows, own = self.subset(np.arange(start, stop), NO_FLOATS, threads=1), labels[start:stop]
-            return per_cost[own] * rows.squares_to(own, centers.values, centers.norms) + per_weight[own]
+    def thinned(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Self:
+        """The rows that `draw_by_cost` draws, without copying, weighted so as to stand for all the rows."""
+        odds = partial(_odds, self.nearest(centers), self.row_costs(centers), per_cost, per_weight)
+        chosen = self._draw(odds, seed)
+        return self.subset(chosen, np.maximum(self.weights_of(chosen), 1 / odds(chosen)))
 
-        return self._draw(odds, labels, seed)
+    def _sample(self, chosen: Indices, labels: Labels) -> Sample:
+        return Sample(self.extract(chosen), labels[chosen])
 
-    def _draw(self, odds: Callable[[int, int], Floats], labels: Labels, seed: int) -> Sample:
+    def _draw(self, odds: Callable[[slice], Floats], seed: int) -> Indices:
         """`odds` gives the probabilities, before weighting, of a slab of rows at a time."""
+        slab = min(max(self.n_rows // (8 * self.threads), _SLAB), 4 * _SLAB)
 
         def draw(start: int, stop: int) -> Indices:
             found = [NO_INDICES]
-            for first in range(start, stop, _SLAB):
-                last = min(first + _SLAB, stop)
-                chances = odds(first, last) * (self.weights[first:last] if self.weights.size else 1)
-                found.append(first + np.flatnonzero(self.uniforms(seed, first, last) < chances))
+            for first in range(start, stop, slab):
+                rows = slice(first, min(first + slab, stop))
+                chances = odds(rows) * self.weights[rows] if self.weights.size else odds(rows)
+                found.append(first + np.flatnonzero(self.uniforms(seed, first, rows.stop) < chances))
             return np.concatenate(found)
 
-        work = self.n_rows * (10 + self.storage.row_time)
-        chosen = np.concatenate(over_ranges(draw, self.n_rows, work, self.threads))
-        return Sample(self.extract(chosen), labels[chosen])
+        return np.concatenate(over_ranges(draw, self.n_rows, 6 * self.n_rows, self.threads))
 
     def cell_totals(self, centers: Centers, cells: Floats, cell_starts: Indices) -> Totals:
         """Add up the rows by the nearest of their own cluster's `cells`, which begin at `cell_starts`."""
@@ -283,22 +287,22 @@ class VectorBlock(WeightedRows):
 
     def rivals(self, centers: Centers, labels: Labels, runners_up: Labels) -> Rivals:
         seconds = self.squares_to(runners_up, centers.values, centers.norms)
-        costs = np.bincount(labels, seconds * self.weights if self.weights.size else seconds, len(centers))
+        costs = total_by_label(labels, seconds * self.weights if self.weights.size else seconds, len(centers))
         nearness = np.reciprocal(np.add(seconds, 1e-300, out=seconds), out=seconds)
         heirs = runners_up[largest_by_label(labels, nearness, len(centers))[1]]
         gaps = centers.values - centers.values[heirs]
-        return Rivals(np.asarray(costs, float), heirs, np.einsum("ij,ij->i", gaps, gaps))
+        return Rivals(costs, heirs, np.einsum("ij,ij->i", gaps, gaps))
 
     def cover(self, candidates: Candidates) -> Floats:
         """Each candidate's weight of nearest rows and, last, the total cost."""
         coverage = self._covered(candidates)
-        weights = np.bincount(coverage.owners, self.weights if self.weights.size else None, len(candidates))
+        weights = total_by_label(coverage.owners, self.weights, len(candidates))
         return np.append(weights, self.weighted_sum(coverage.costs))
 
     def draw_uncovered(self, candidates: Candidates, per_cost: float, seed: int) -> Sample:
         """Draw each row with probability `per_cost` times its weight and its cost at the nearest candidate."""
         coverage = self._covered(candidates)
-        return self._draw(lambda start, stop: per_cost * coverage.costs[start:stop], coverage.owners, seed)
+        return self._sample(self._draw(lambda rows: per_cost * coverage.costs[rows], seed), coverage.owners)
 
     def _covered(self, candidates: Candidates) -> Coverage:
         if self._coverage is None or self._coverage.identity != candidates.identity:
@@ -319,3 +323,8 @@ class VectorBlock(WeightedRows):
         if self.spherical:
             out[self.blank_rows()] = 1
         return out
+
+
+def _odds(labels: Labels, squares: Floats, per_cost: Floats, per_weight: Floats, rows: slice | Indices) -> Floats:
+    own = labels[rows].astype(np.intp)
+    return per_cost[own] * squares[rows] + per_weight[own]

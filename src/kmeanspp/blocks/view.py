@@ -14,6 +14,11 @@ class View(NamedTuple):
     weights: Floats  # Positive, or empty for all ones.
     threads: int
 
+    def expect_passes(self) -> None:
+        """Have the storage keep its codes, unless these are few of its rows."""
+        if 8 * self.n_rows >= self.storage.shape[0]:
+            self.storage.screening.expect_passes()
+
     def sources(self, chosen: Indices) -> Indices:
         """The storage's numbers for some of the rows."""
         return self.rows.subset[chosen] if self.rows.subset.size else chosen

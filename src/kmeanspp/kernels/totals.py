@@ -137,6 +137,12 @@ def measure_rows(
 
 
 @kernel
+def add_amounts(labels: Labels, amounts: Floats, totals: Floats) -> None:
+    for row in range(labels.size):
+        at(totals, 0)[at(labels, 0)[row]] += factor_of(amounts, row)
+
+
+@kernel
 def find_largest(labels: Labels, values: Floats, largest: Floats, rows: Indices) -> None:
     for row in range(values.size):
         if values[row] > largest[labels[row]]:
