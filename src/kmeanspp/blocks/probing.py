@@ -54,7 +54,8 @@ class _ProbedAssignment(ScreenedAssignment):
             screen = screening.screen(WORD)
             open_nearest_groups(view.rows, screen, middles, near.leaders, self._bounds, near.wanted, start, stop)
 
-        over_ranges(task, view.n_rows, self._full_work / PANEL, view.threads, WORD)
+        work = view.n_rows * ((len(middles.values) + 1) * screening.panel_time + 40)  # It is first to read the codes.
+        over_ranges(task, view.n_rows, work, view.threads, WORD)
 
     def _grouping(self, screening: Screening, centers: Centers) -> tuple[Indices, int]:
         return self._near.order, self._near.group_panels
