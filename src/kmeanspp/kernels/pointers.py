@@ -105,6 +105,7 @@ def prefetch_run(pointer: Pointer, size: int) -> None:
     for offset in range(64, 256, 64):
         if offset < size:
             prefetch(at(start, offset))
+    prefetch(at(start, min(size, 256) - 1))  # A run seldom starts on a cache line.
 
 
 @intrinsic

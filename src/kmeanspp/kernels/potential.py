@@ -4,8 +4,8 @@ import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Indices
 from kmeanspp.kernels.compiler import inline, kernel
-from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, stack, trailing_zeros
-from kmeanspp.kernels.rows import LOOKAHEAD, Rows, factor_of, fetch, source_of, squared_distance, squared_length
+from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, prefetch, stack, trailing_zeros
+from kmeanspp.kernels.rows import Rows, factor_of, fetch, source_of, squared_distance, squared_length
 from kmeanspp.kernels.screens import PANEL, ZERO, Panels, Screen, prepare, score, score_ceiling
 from kmeanspp.kernels.simd import (
     convert,
@@ -24,6 +24,7 @@ from kmeanspp.kernels.simd import (
 
 STRETCH = 1024  # Rows whose costs are added up together.
 BATCH = 128
+_AHEAD = 16
 _BATCH_PLACES, _BATCH_SCORES = BATCH + 8, BATCH * PANEL
 
 
@@ -143,22 +144,27 @@ def try_proposal(
 
     Unless `lowered` is empty, each stretch of it receives the new costs of the marked rows, packed together.
     """
-    listed, center, measured = stack(STRETCH, np.int64), at(proposal, 0), 0
-    norm = squared_length(center, proposal.size)
-    for first in range(start, stop, STRETCH):
-        count, gain = _marked(marks, bit, first, stop, listed), 0.0
-        for position in range(-LOOKAHEAD, count):
-            if position + LOOKAHEAD < count:
-                fetch(rows, source_of(rows.subset, listed[position + LOOKAHEAD]))
-            if position < 0:
-                continue
+    listed, upcoming, center = stack(STRETCH, np.int64), stack(STRETCH, np.int64), at(proposal, 0)
+    norm, measured, n_upcoming = squared_length(center, proposal.size), 0, 0
+    for first in range(start - STRETCH, stop, STRETCH):
+        # Late proposals mark few rows in a stretch, so those are fetched during the stretch before.
+        listed, upcoming, count, gain = upcoming, listed, n_upcoming, 0.0
+        n_upcoming = _marked(marks, bit, first + STRETCH, stop, upcoming)
+        for position in range(min(n_upcoming, _AHEAD)):
+            fetch(rows, source_of(rows.subset, upcoming[position]))
+            prefetch(at(costs, upcoming[position]))
+        for position in range(count):
+            if position + _AHEAD < count:
+                fetch(rows, source_of(rows.subset, listed[position + _AHEAD]))
+                prefetch(at(costs, listed[position + _AHEAD]))
             row = listed[position]
             old, new = at(costs, 0)[row], squared_distance(rows, source_of(rows.subset, row), center, norm)
             new = new if new < old else old
             gain += (old - new) * factor_of(weights, row)
             if lowered.size:
                 at(lowered, first)[position] = new
-        gains[first // STRETCH] = gain
+        if first >= start:
+            gains[first // STRETCH] = gain
         measured += count
     return measured
 
