@@ -95,7 +95,7 @@ def minibatch(data: Dataset, centers: Centers, plan: Plan, random: RandomState, 
             break
         windows_to_skip -= 1
         if moving and windows_to_skip < 0:
-            survey = Survey(window, centers, labels, runners_up, random)
+            survey = Survey(window, centers, window.costs_by(labels, centers), labels, runners_up, random)
             # A centre whose few rows missed this window is not thereby useless.
             unseen = (survey.weights == 0) & (masses > 0) & (window.n_rows < data.n_rows)
             removal_costs = np.where(unseen, np.inf, survey.removal_costs)

@@ -40,9 +40,11 @@ class Splits:
 class Survey(Splits):
     """The splits, and what removing each centre would cost if its rows went to their next nearest."""
 
-    def __init__(self, block: Block, centers: Centers, labels: Labels, runners_up: Labels, random: RandomState) -> None:
+    def __init__(
+        self, block: Block, centers: Centers, costs: Floats, labels: Labels, runners_up: Labels, random: RandomState
+    ) -> None:
         super().__init__(block, labels, len(centers), random)
-        costs, rivals = block.costs_by(labels, centers), block.rivals(centers, labels, runners_up)
+        rivals = block.rivals(centers, labels, runners_up)
         self.row_costs = costs / np.maximum(self.sizes, 1)
         self._heirs: list[int] = rivals.heirs.tolist()
         # Its rows can scatter to their next nearest centres, or merge with the heir's, whose centre then follows.
@@ -51,8 +53,9 @@ class Survey(Splits):
 
     @classmethod
     def of(cls, block: Block, centers: Centers, random: RandomState) -> Self:
+        costs = block.costs(centers)
         block.make_room(24)
-        return cls(block, centers, *block.nearest_two(centers), random)
+        return cls(block, centers, costs, *block.nearest_two(centers), random)
 
     def pairs(self, most: int, removal_costs: Floats, gains: Floats) -> tuple[Indices, Indices]:
         """The cheapest centres to remove, and for each a cluster to split, the best first.

@@ -12,25 +12,25 @@ _DENSE_VALUES = 1 << 22
 class Silhouettes:
     """Weighted rows, with the distance between each two."""
 
-    def __init__(self, distances: Floats, weights: Floats) -> None:
-        self._distances, self._weights = distances, weights
+    def __init__(self, distances: Floats, weights: Floats, threads: int = 1) -> None:
+        self._distances, self._weights = VectorBlock.of(distances, weights=weights, threads=threads), weights
 
     @classmethod
     def of(cls, block: VectorBlock) -> "Silhouettes":
         rows, at_once = np.arange(block.n_rows), max(_DENSE_VALUES // block.n_features, 16)
         if 20 * block.storage.row_entries < block.n_features:  # Dense copies of such rows would be nearly all zeros.
             squares = _squares_between(block.extract(rows))
-            return cls(squares / 2 if block.spherical else np.sqrt(squares), block.weights_of(rows))
+            return cls(squares / 2 if block.spherical else np.sqrt(squares), block.weights_of(rows), block.threads)
         distances = np.empty((block.n_rows, block.n_rows))
         for first in range(0, block.n_rows, at_once):
             others = block.take(rows[first : first + at_once])
             distances[:, first : first + at_once] = block.distances(others, distances.dtype)
-        return cls(distances, block.weights_of(rows))
+        return cls(distances, block.weights_of(rows), block.threads)
 
     def mean(self, labels: Labels, n_clusters: int) -> float:
         rows, weights = np.arange(len(labels)), self._weights
-        totals = sparse.csr_array((weights, (labels, rows)), (n_clusters, len(rows))) @ self._distances
-        sizes = np.bincount(labels, weights, n_clusters)
+        found = self._distances.totals_by(labels, n_clusters)
+        totals, sizes = found.sums, found.weights
         if np.count_nonzero(sizes) < 2:
             return np.nan
         company = sizes[labels] - weights
