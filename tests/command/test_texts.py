@@ -3,6 +3,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score
@@ -64,6 +65,9 @@ STATED_BASKETS = {
     "even rows": "\n".join(",".join(words) for words in WORDS),
     "numbers": "\n".join(" ".join(str(VOCABULARY.index(word)) for word in words) for words in WORDS),
     "one column": "id,items\n" + "\n".join(f'{at},"{", ".join(words)}"' for at, words in enumerate(WORDS)),
+    "Python's lists": ",items\n" + "\n".join(f'{at},"{words}"' for at, words in enumerate(WORDS)),
+    "JSON's lists": "id\titems\n" + "\n".join(f"{at}\t{json.dumps(words)}" for at, words in enumerate(WORDS)),
+    "ids first": "\n".join(",".join([f"T{at}", *words]) for at, words in enumerate(WORDS)),
     "flags": "\n".join([",".join(VOCABULARY), *(",".join("01"[w in words] for w in VOCABULARY) for words in WORDS)]),
 }
 
@@ -73,6 +77,32 @@ def test_baskets_in_other_layouts(command, save, layout):
     result = command("fit", save(STATED_BASKETS[layout]), "--baskets", "-k", 3, "--json", "--model", "model").json
     assert result["sizes"] == [30, 20, 10]
     assert command("predict", "model", "data.csv", "--json").json["sizes"] == [30, 20, 10]
+    clean = command("fit", save(STATED_BASKETS["even rows"]), "--baskets", "-k", 3, "--json").json
+    assert result["inertia"] == pytest.approx(clean["inertia"])
+
+
+LINES = [(at, words[place]) for place in range(5) for at, words in enumerate(WORDS)]
+LONG_FORM = "order_id,product,price\n" + "\n".join(f"{100 + at},{word},{len(word)}.5" for at, word in LINES)
+
+
+def test_baskets_of_one_item_a_line(command, save, rows_of):
+    outputs = ["-o", "out.csv", "--model", "model", "--report", "page.html", "--json"]
+    result = command("fit", save(LONG_FORM), "--basket-id", "order_id", "-k", 3, *outputs).json
+    assert (result["rows"], result["sizes"], result["columns"]) == (60, [30, 20, 10], ["product"])
+    expected = [GROUPS[at] for at, _ in LINES]
+    assert [int(row["cluster"]) for row in rows_of("out.csv")] == expected
+    assert command("predict", "model", "data.csv").out == Path("out.csv").read_text(encoding="utf-8")
+    assert kmeanspp.load("model").predict(pl.read_csv("data.csv")).tolist() == expected
+
+
+@pytest.mark.parametrize("options", [[], ["--baskets"], ["--method", "jaccard"], ["--exclude", "price"]])
+def test_one_item_a_line_is_pointed_to_its_option(command, save, options):
+    assert "--basket-id order_id" in command("fit", save(LONG_FORM), "-k", 3, *options).err
+
+
+def test_a_line_with_no_basket_is_refused(command, save):
+    result = command("fit", save(LONG_FORM + "\n,rain,4.5"), "--basket-id", "order_id")
+    assert "row 302, column order_id is empty" in result.err
 
 
 def test_seeds_are_the_starting_items_ids(command, save, rows_of):

@@ -126,6 +126,9 @@ def fit(
     ] = "auto",
     text: Annotated[str | None, Option(metavar="COLUMN", help="Cluster the text in this column.")] = None,
     baskets: Annotated[bool | None, Option("--baskets/--no-baskets", help="Each row lists items.")] = None,
+    basket_id: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Rows that share this column's value form one basket.")
+    ] = None,
     method: Annotated[
         Literal["kmeans", "minibatch", "bisecting", "canopy", "jaccard"] | None,
         Option(help="Default: kmeans for numbers, jaccard for texts and baskets."),
@@ -172,8 +175,10 @@ def fit(
     the option that changes it.
     """
     arguments = locals()
-    if text is not None and (baskets or columns):
-        raise typer.BadParameter("--text names the one column to use, so leave out --baskets and --columns")
+    if text is not None and (baskets or basket_id or columns):
+        raise typer.BadParameter(
+            "--text names the one column to use, so leave out --baskets, --basket-id and --columns"
+        )
     import_libraries(n_jobs)
     from kmeanspp.cli.fit import FitRequest, run_fit
     from kmeanspp.cli.methods import Method

@@ -21,7 +21,7 @@ from kmeanspp.files.table import ReadOptions
 from kmeanspp.files.writing import check_format, check_outputs, check_room, labelled_cells, write_cells
 from kmeanspp.prepare.large import Converted, convert, draw_sample
 from kmeanspp.prepare.model import Model
-from kmeanspp.prepare.selection import Prepared, Wishes, prepare
+from kmeanspp.prepare.selection import Prepared, Wishes, gather_baskets, named_columns, prepare
 from kmeanspp.prepare.source import Source
 from kmeanspp.report.outcome import Outcome
 from kmeanspp.report.profiles import Profiles, profile
@@ -92,7 +92,7 @@ def _check(request: FitRequest) -> None:
 def _reading(request: FitRequest) -> ReadOptions:
     """A file whose columns the user names is a table, whatever it looks like."""
     wishes = request.wishes
-    names_columns = wishes.text or wishes.columns or wishes.exclude or wishes.weights
+    names_columns = wishes.text or wishes.columns or wishes.exclude or wishes.weights or wishes.basket_id
     return replace(request.reading, baskets=False) if names_columns else request.reading
 
 
@@ -101,6 +101,8 @@ def _read(request: FitRequest, pieces: Pieces | None, notes: Notes) -> tuple[Sou
     method = request.method
     if pieces is None:
         table = read_tables(request.files, _reading(request), notes)
+    elif request.wishes.basket_id:
+        raise _too_large(request, "--basket-id")
     elif method.method not in (None, "kmeans", "minibatch") or method.seeds is not None:
         raise _too_large(request, "--seeds" if method.seeds else f"--method {method.method}")
     else:
@@ -112,9 +114,12 @@ def _read(request: FitRequest, pieces: Pieces | None, notes: Notes) -> tuple[Sou
         )
     if request.output is not None:
         check_format(request.output, table)
+    wishes = request.wishes
+    if wishes.basket_id:
+        table, wishes = gather_baskets(table, wishes, notes)
     source = Source(table, notes, request.reading.decimal)
     as_sets = None if method.method is None else method.method == "jaccard"
-    prepared = prepare(source, replace(request.wishes, as_sets=as_sets))
+    prepared = prepare(source, replace(wishes, as_sets=as_sets))
     if pieces is not None and prepared.rows.items is not None:
         raise _too_large(request, "Clustering texts or baskets")
     return source, prepared
@@ -166,10 +171,11 @@ def _cluster(
 
 
 def _model(request: FitRequest, source: Source, prepared: Prepared, estimator: Any) -> Model:
-    table, preparation = source.table, prepared.preparation
+    table = source.table if source.table.lines is None else source.table.lines[0]
+    preparation, ids = prepared.preparation, named_columns(table, request.wishes.basket_id, "--basket-id")
     from_baskets = preparation.noun == "item" and not table.named and preparation.columns == table.cells.columns
     reading = {Path(path).name: given for path in request.files if (given := request.reading.given())}
-    return Model(preparation, estimator, table.cells.columns, dict(source.marks), from_baskets, reading)
+    return Model(preparation, estimator, table.cells.columns, dict(source.marks), from_baskets, reading, ids)
 
 
 def _write(

@@ -9,7 +9,7 @@ import numpy as np
 from kmeanspp.cli import terminal
 from kmeanspp.cli.large import label_pieces
 from kmeanspp.estimators.saving import load
-from kmeanspp.files.messages import InputError, Notes, counted, listed
+from kmeanspp.files.messages import InputError, Note, Notes, counted, listed
 from kmeanspp.files.pieces import Pieces, is_large
 from kmeanspp.files.reading import read_tables, with_folders_listed
 from kmeanspp.files.sources import STANDARD_STREAM
@@ -48,20 +48,21 @@ def run_predict(
         elif device not in (None, "cpu"):
             raise InputError("--device is for models from --method kmeans or minibatch. Leave it out.")
         reading = _reading(model, files, reading, notes)
-        if not model.from_baskets and is_large(files, limit):
+        if not (model.from_baskets or model.basket_id) and is_large(files, limit):
             tally = label_pieces(Pieces(files, reading, limit, notes), model, reading.decimal, output, notes)
         else:
-            source = Source(read_tables(files, reading, notes), notes, reading.decimal, model.marks)
+            source = Source(model.gathered(read_tables(files, reading, notes)), notes, reading.decimal, model.marks)
             labelling = model.label(source)
             tally = labelling.tally(model.n_clusters)
             if output is not None:
                 cells = labelled_cells(output, source.table, labelling.labels, labelling.distances, source.used, notes)
                 write_cells(output, [cells])
-    terminal.print_notes(notes)
+    # The columns were settled by the fit, and predict has no --exclude.
+    terminal.print_notes(Notes([Note(note.text) if note.option == "--exclude" else note for note in notes.entries]))
     if as_json:
         terminal.print_json(model, tally)
     elif output != STANDARD_STREAM:
-        labelled = counted(tally.n_labelled, "row")
+        labelled = counted(tally.n_labelled, "basket" if model.basket_id else "row")
         terminal.print_remark(f"Wrote {output}, with {labelled} labelled out of {tally.n_rows:,}.")
 
 

@@ -100,12 +100,13 @@ def _count_items(sample: Sample) -> int:
 
 
 def _has_header(sample: Sample) -> bool:
-    """Whether even rows stand below names that never come back as items, though the items themselves do."""
+    """Whether even rows stand below names that never come back as items, and hold items that do or lists of them."""
     if sample.regularity < 0.95:
         return False
     first, *rest = sample.filled
     below = Counter(cell for row in rest for cell in row if cell)
-    return all(first) and below.keys().isdisjoint(first) and len(below) < below.total()
+    has_lists = sum(any(mark in cell for cell in row for mark in ",;|") for row in rest) * 2 > len(rest)
+    return all(first[1:]) and below.keys().isdisjoint(first) and (len(below) < below.total() or has_lists)
 
 
 def holds_baskets(sample: Sample) -> bool:

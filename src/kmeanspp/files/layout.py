@@ -43,6 +43,8 @@ def find_start(rows: Sequence[Row], header: bool | None, *, header_is_usual: boo
     filled = [at for at, row in enumerate(rows) if any(row)]
     if not filled:
         return Start(None, len(rows))
+    if header is not False and (survey := _start_of_survey(rows)):
+        return survey
     sample = _Sample([rows[at] for at in filled])
     first = sample.first_full()
     if sample.numeric_columns:
@@ -62,6 +64,15 @@ def find_start(rows: Sequence[Row], header: bool | None, *, header_is_usual: boo
     set_apart = sample.numeric_columns or filled[first] > filled[0] + first or sample.rows[0][0].startswith("#")
     holds_numbers = any(cell in sample.numbers for row in sample.rows[:first] for cell in row[1:])
     return Start(None, filled[first if header is None and set_apart and not holds_numbers else 0])
+
+
+def _start_of_survey(rows: Sequence[Row]) -> Start | None:
+    """Below the header, Qualtrics writes each question and its id, and SurveyMonkey the kind of its answers."""
+    if len(rows) > 3 and rows[2][0].startswith('{"ImportId"'):
+        return Start(0, 3)
+    if len(rows) > 2 and rows[0][0] and not rows[1][0] and {"Response", "Open-Ended Response"}.intersection(rows[1]):
+        return Start(0, 2)
+    return None
 
 
 class _Sample:
@@ -121,7 +132,14 @@ class _Sample:
         return False
 
     def could_name_columns(self, at: int) -> bool:
-        return self._numeric_cells(at)[1] > 0 or self._numbers_are_names(at)
+        return self._numeric_cells(at)[1] > 0 or self._numbers_are_names(at) or self._heads_an_index(at)
+
+    def _heads_an_index(self, at: int) -> bool:
+        """Whether a row names every column but the first, whose numbers tell the rows apart, as pandas and R write."""
+        first, *rest = self.rows[at]
+        index = [row[0] for row in self.rows[at + 1 :]]
+        is_index = all(map(str.isdigit, index)) and len(set(index)) == len(index) > 1
+        return self.numeric_columns == [0] and not first and all(rest) and is_index
 
     def _numbers_are_names(self, at: int) -> bool:
         """Whether a row's numbers count columns off, as 0, 1, 2 or years or wavelengths do, unlike the next row's."""

@@ -57,6 +57,8 @@ class Table:
     """Whether each row is a list of items."""
     matrix: np.ndarray | None = None
     """The array itself, for a .npy file."""
+    lines: "tuple[Table, np.ndarray] | None" = None
+    """For baskets gathered from one item a line, the table of those lines and the row here of each."""
 
     @classmethod
     def of(cls, cells: pl.DataFrame, name: str, *, named: bool = True, matrix: np.ndarray | None = None) -> "Table":

@@ -79,6 +79,9 @@ def labelled_cells(
 
     `numbers` are the columns that were read as numbers, for the formats that tell numbers from text.
     """
+    if table.lines is not None:
+        table, basket = table.lines
+        labels, distances, numbers = labels[basket], distances[basket], {}
     check_format(path, table)
     names = distinct_names(["cluster", "distance"], taken=table.cells.columns)
     if names != ["cluster", "distance"]:
@@ -173,7 +176,7 @@ def _fits_a_sheet(integers: pl.Series) -> bool:
 def _write_delimited(separator: str) -> Callable[[Pieces, IO[bytes]], None]:
     def write(pieces: Pieces, stream: IO[bytes]) -> None:
         for number, cells in enumerate(pieces):
-            _flat(cells).write_csv(stream, separator=separator, include_header=not number)
+            _flat(cells).write_csv(stream, separator=separator, include_header=not number, time_format="%T%.f")
 
     return write
 

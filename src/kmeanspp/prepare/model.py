@@ -10,6 +10,7 @@ from kmeanspp.estimators.saving import Saveable
 from kmeanspp.files.messages import InputError, Notes, counted, listed
 from kmeanspp.files.reading import matrix_table
 from kmeanspp.files.table import Table, numbered_names
+from kmeanspp.prepare.gathering import gather
 from kmeanspp.prepare.rows import Preparation, Rows
 from kmeanspp.prepare.source import Source
 
@@ -61,6 +62,8 @@ class Model(Saveable):
         Whether each line of the training file was a list of items.
     reading : dict
         The reading options that were given for each training file, by its name.
+    basket_id : list of str
+        The columns that tie a basket's lines together, if the training file had one item a line.
 
     Examples
     --------
@@ -76,6 +79,7 @@ class Model(Saveable):
     marks: dict[str, str]
     from_baskets: bool = False
     reading: dict[str, dict[str, Any]] = field(default_factory=dict)
+    basket_id: list[str] = field(default_factory=list)
 
     @property
     def n_clusters(self) -> int:
@@ -90,11 +94,22 @@ class Model(Saveable):
 
         A row that is mostly empty, or a text with no word in common with any cluster, gets -1.
         """
-        return self.label(Source(_as_table(X), Notes(), learnt=self.marks)).labels
+        table = self.gathered(_as_table(X))
+        labels = self.label(Source(table, Notes(), learnt=self.marks)).labels
+        return labels if table.lines is None else labels[table.lines[1]]
+
+    def gathered(self, table: Table) -> Table:
+        """The table with one row for each basket, if the training file had one item a line."""
+        if not self.basket_id:
+            return table
+        *ids, item = self._columns_in(table, [*self.basket_id, *self.preparation.columns])
+        return gather(table, ids, item)
 
     def label(self, source: Source) -> Labelling:
         """Prepare and label a table."""
-        return self.labelling(source, self.preparation.encode(source, self._columns_in(source.table)))
+        table = source.table if source.table.lines is None else source.table.lines[0]
+        names = self._columns_in(table, [*self.basket_id, *self.preparation.columns])[len(self.basket_id) :]
+        return self.labelling(source, self.preparation.encode(source, names))
 
     def labelling(self, source: Source, rows: Rows, labels: np.ndarray | None = None) -> Labelling:
         """Label prepared rows, unless their `labels` are known, and put the results back among the table's rows."""
@@ -105,9 +120,9 @@ class Model(Saveable):
             source.notes.add(f"Left {counted(apart, 'row')} unlabelled as belonging to no cluster.")
         return Labelling(rows.spread_out(labels, -1), rows.spread_out(np.where(labels < 0, np.nan, distances), np.nan))
 
-    def _columns_in(self, table: Table) -> list[str]:
+    def _columns_in(self, table: Table, wanted: list[str]) -> list[str]:
         """The table's names for the columns that the model needs."""
-        wanted, present = self.preparation.columns, table.cells.columns
+        present = table.cells.columns
         if self.from_baskets or (len(present) == len(wanted) == 1 and not table.named):
             return present
         had_no_names = self.file_columns == numbered_names(len(self.file_columns))

@@ -1,6 +1,7 @@
 """Choosing what to cluster in a table, and how to prepare it, saying why at each step."""
 
 import csv
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from kmeanspp.files.cells import first_true
-from kmeanspp.files.messages import InputError, counted, listed
+from kmeanspp.files.messages import InputError, Notes, counted, listed
 from kmeanspp.files.table import Table
 from kmeanspp.prepare.columns import Column, Role, classify, name_words
+from kmeanspp.prepare.gathering import gather, item_column, likely_basket_id
 from kmeanspp.prepare.measures import Measures, Places, Vectors, read_measures
 from kmeanspp.prepare.rows import Preparation, Rows
 from kmeanspp.prepare.source import Source
@@ -34,6 +36,7 @@ class Wishes:
     metric: str | None = None
     text: str | None = None
     baskets: bool = False
+    basket_id: Sequence[str] = ()
     tokenizer: str | None = None
     as_sets: bool | None = None
     """True for a method that needs sets, False for one that needs vectors, and None if no method is named."""
@@ -78,12 +81,34 @@ def prepare(source: Source, wishes: Wishes) -> Prepared:
         raise InputError(
             f"Every row of {table.name} is empty in {listed(preparation.columns)}. Choose other --columns."
         )
+    if table.lines is None and preparation.noun != "item" and likely_basket_id(table):
+        source.notes.add(f"Clustered each row on its own. {_long_form_hint(table)}")
     in_use = set(preparation.columns)
     left_out = [column for column in columns.values() if column.name not in in_use]
     if not chosen and (passed_over := [column for column in left_out if column.name not in barred]):
         reasons = [f"{column.name} ({column.role})" for column in passed_over]
         source.notes.add(f"Left out {listed(reasons, most=12)}.", "--columns")
     return Prepared(preparation, rows, metric, None if weights is None else weights[rows.usable], left_out)
+
+
+def gather_baskets(table: Table, wishes: Wishes, notes: Notes) -> tuple[Table, Wishes]:
+    """Make a row of the lines that share a `basket_id`, and wishes that take it for a basket."""
+    ids = named_columns(table, wishes.basket_id, "--basket-id")
+    items = [name for name in named_columns(table, wishes.columns, "--columns") if name not in ids]
+    if len(items) > 1:
+        raise InputError("With --basket-id, a row holds one item. Give --columns just the column of items.")
+    item = items[0] if items else item_column(table, ids)
+    baskets = gather(table, ids, item)
+    notes.add(
+        f"Gathered {counted(table.cells.height, 'line')} by {listed(ids)} into "
+        f"{counted(baskets.cells.height, 'basket')}, which count as one row each."
+    )
+    return baskets, replace(wishes, columns=[item], baskets=True)
+
+
+def _long_form_hint(table: Table) -> str:
+    name = likely_basket_id(table)
+    return f"If a basket takes several rows, give --basket-id {shlex.quote(name) if name else 'COLUMN'}."
 
 
 def named_columns(table: Table, lists: Sequence[str], option: str) -> list[str]:
@@ -115,7 +140,11 @@ def _choose_sets(source: Source, candidates: list[Column], wishes: Wishes, *, is
     if table.baskets:
         if not wishes.baskets:
             source.notes.add("Took each row for a basket of items.", "--no-baskets")
-        return Baskets(table.cells.columns, table.separator)
+        baskets = Baskets(table.cells.columns, table.separator)
+        if baskets.starts_with_ids(source):
+            source.notes.add("Took the number that starts each basket for its id, not for an item.")
+            return replace(baskets, numbered=True)
+        return baskets
     if wishes.baskets:
         return _choose_baskets(source, candidates, is_chosen=is_chosen)
     measures = _with_roles(candidates, Role.MEASURE, Role.RATING)
@@ -159,6 +188,11 @@ def _prepare_sets(source: Source, sets: Sets, wishes: Wishes) -> tuple[Preparati
             "--scale is for columns of numbers, not for texts or baskets. Leave it out, or give --columns."
         )
     rows = sets.encode(source, sets.columns)
+    is_one_column_of_many = isinstance(sets, Baskets) and len(sets.columns) == 1 < source.table.cells.width
+    if is_one_column_of_many and rows.data.counts.nnz == len(rows.data) > 0 and source.table.lines is None:
+        raise InputError(
+            f"Each row of {source.table.name} has just one item in {sets.columns[0]}. {_long_form_hint(source.table)}"
+        )
     if wishes.as_sets or (wishes.as_sets is None and wishes.metric is None):
         source.notes.add(f"Compared rows by the {sets.noun}s they share (Jaccard).", "--method kmeans")
         return sets, rows, "jaccard"
@@ -183,9 +217,10 @@ def _choose_measures(source: Source, candidates: list[Column]) -> list[Column]:
         source.notes.add(f"Kept {counted(len(flags), 'column')} of two values, as there is no other.", "--columns")
         return flags
     found = listed([f"{column.name} ({column.role})" for column in candidates], most=6)
+    hint = f" {_long_form_hint(source.table)}" if likely_basket_id(source.table) else ""
     raise InputError(
         f"{source.table.name} has no measures or text to cluster, only {found}. "
-        "Name columns with --columns or --text, or use --baskets."
+        f"Name columns with --columns or --text, or use --baskets.{hint}"
     )
 
 

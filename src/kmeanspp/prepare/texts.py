@@ -16,6 +16,9 @@ from kmeanspp.prepare.source import Source
 
 _CENTER_TOKENS = 10
 _MAX_VOCABULARY = 50_000
+_ID, _ID_SAMPLE_ROWS = r"^#?[a-z]{0,3}-?[0-9]+$", 1000
+_BRACKETED = r"(?s)^\s*(?:\[.*\]|\{.*\})?\s*$"
+_LISTED_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,\s][^,]*"""
 
 
 @dataclass
@@ -64,6 +67,8 @@ class Baskets(Sets):
 
     separator: str | None
     flags: bool = False
+    numbered: bool = False
+    """Whether a number at the start of a row is its id."""
 
     @property
     def noun(self) -> str:
@@ -83,11 +88,25 @@ class Baskets(Sets):
             present = source.numbers(names).fill_null(0).to_numpy() != 0
             order = np.argsort(self.columns)
             return Items(sparse.csr_array(present[:, order], dtype=np.float32), sorted(self.columns))
+        lists = self._lists(source, names)
+        if self.numbered:
+            has_id = lists.list.first().str.contains(_ID).fill_null(False)
+            lists = lists.list.slice(1).zip_with(has_id, lists)
+        return read_tokens(lists.to_list())
+
+    def starts_with_ids(self, source: Source) -> bool:
+        """Whether the rows start with numbers that occur nowhere else, and go on with words."""
+        lists = self._lists(source, self.columns, _ID_SAMPLE_ROWS).slice(1)  # the first may be a header
+        first, rest = lists.list.first().drop_nulls(), lists.list.slice(1).explode().drop_nulls()
+        are_ids = len(first) >= 10 and first.is_unique().all() and first.str.contains(_ID).all()
+        return are_ids and rest.str.contains(_ID).sum() * 2 < len(rest)
+
+    def _lists(self, source: Source, names: list[str], n_rows: int | None = None) -> pl.Series:
         separator = source.table.separator if source.table.baskets else self.separator
-        lists = pl.DataFrame([_listed_items(source.table.cells[name], separator) for name in names])
+        lists = pl.DataFrame([_listed_items(source.table.cells[name][:n_rows], separator) for name in names])
         item = pl.element().str.normalize("NFC").str.strip_chars().str.to_lowercase()
         items = pl.concat_list(pl.all()).list.eval(item).list.eval(pl.element().filter(~pl.element().is_in(["", "na"])))
-        return read_tokens(lists.select(items).to_series().to_list())
+        return lists.select(items).to_series()
 
 
 def _listed_items(cells: pl.Series, separator: str | None) -> pl.Series:
@@ -97,6 +116,9 @@ def _listed_items(cells: pl.Series, separator: str | None) -> pl.Series:
     cells = as_text(cells).fill_null("")
     if separator is None:
         return cells.reshape((-1, 1)).arr.to_list()
+    if separator == "," and cells.str.contains(_BRACKETED).all():  # as Python, JSON and PostgreSQL write lists
+        found = cells.str.strip_chars().str.slice(1).str.head(-1).str.extract_all(_LISTED_ITEM)
+        return found.list.eval(pl.element().str.strip_chars("'\""))
     if not cells.str.contains('"', literal=True).any():
         return cells.str.split(separator)
     lines = cells.str.replace_all(r"[\r\n]", " ")
