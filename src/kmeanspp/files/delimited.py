@@ -35,6 +35,7 @@ def read_delimited(
     head = _head(data, name)
     if options.separator == " " or (not (options.separator or options.baskets) and is_aligned_with_spaces(head)):
         data = re.sub(rb"[ \t]+", b" ", re.sub(rb"(?m)^[ \t]+|[ \t]++(?=\r?$)", b"", data))
+        data = _without_comment_mark(data)
         head, options = _head(data, name), replace(options, separator=" ")
     shape, sample = find_dialect(head, extension, options)
     if shape == "lines" and all(_unquoted(row[0]) != row[0] for row in sample.filled):
@@ -72,6 +73,15 @@ def _head(data: bytes, name: str) -> str:
             raise cell_too_long(f"{name}, row {len(lines) + 1}")
         lines.append(line)
     return b"".join(lines).decode()
+
+
+def _without_comment_mark(data: bytes) -> bytes:
+    """NumPy's savetxt puts "# " before each line of its header, and that is no column's name."""
+    found = re.match(rb"((?:#.*\n)*)# (.*\n)(?=([^#].*))", data)
+    if found is None or len(found[2].split()) != len(found[3].split()):
+        return data
+    remarks = found[1].replace(b" ", "\N{NO-BREAK SPACE}".encode())  # so that each stays one cell
+    return remarks + data[found.start(2) :]
 
 
 def _unquoted(line: str) -> str:

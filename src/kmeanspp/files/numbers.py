@@ -42,6 +42,8 @@ class Readings:
     """The positions of cells that are neither numbers nor missing."""
     from_answers: bool = False
     """Whether the cells are a survey's answers in words."""
+    drops_scale: bool = False
+    """Whether the cells end in k or %, which their values leave out."""
 
     def values(self, mark: str | None) -> pl.Series:
         return self.with_comma if mark == "," else self.with_point
@@ -87,7 +89,13 @@ def _read_typed_numbers(cells: pl.Series, plain: pl.Series) -> Readings:
     unread = parsed.filter(pl.col("point").is_null(), pl.col("comma").is_null())["cell"]
     strays = (cells.is_in(unread.filter(~is_missing(unread)).implode()) | unscaled).arg_true()
     mark = None if for_point == for_comma else "." if for_point > for_comma else ","
-    return Readings(reading("point", "comma"), reading("comma", "point"), mark, strays)
+    return Readings(
+        reading("point", "comma"),
+        reading("comma", "point"),
+        mark,
+        strays,
+        drops_scale=unit.lower() in _LARGEST_UNSCALED,
+    )
 
 
 def _parse(spellings: pl.DataFrame) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
@@ -13,6 +14,7 @@ from kmeanspp.files.messages import InputError, Notes, quoted
 from kmeanspp.files.table import Table, numbered_names, usable_names
 
 _RECORDS_IN_CACHE = 256
+_FILLED = re.compile(r"\S")
 
 
 def read_records(data: bytes, name: str, notes: Notes) -> Table:
@@ -32,6 +34,8 @@ def _parse(text: str, name: str) -> Any:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _not_json(name, error.lineno, error) from error
+        if "\n" in text[: error.pos].strip():
+            return _parse_indented(text, name)
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     filled = list(filter(str.strip, lines))
     with suppress(json.JSONDecodeError):  # as one array, the lines take half the time and share their keys
@@ -43,6 +47,20 @@ def _parse(text: str, name: str) -> Any:
         except json.JSONDecodeError as error:
             raise _not_json(name, number, error) from error
     raise InputError(f"{name} is not valid JSON. Save it as an array or as JSON Lines.")
+
+
+def _parse_indented(text: str, name: str) -> list[Any]:
+    """Values one after another that each take several lines, as jq writes them."""
+    decode, values, end = json.JSONDecoder().raw_decode, [], 0
+    while start := _FILLED.search(text, end):
+        try:
+            value, end = decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise _not_json(name, error.lineno, error) from error
+        values.append(value)
+    if not all(isinstance(value, dict) for value in values):
+        raise InputError(f"{name} holds several JSON documents. Give each its own file.")
+    return values
 
 
 def _not_json(name: str, line: int, error: json.JSONDecodeError) -> InputError:
@@ -92,11 +110,15 @@ def _records_in(content: dict[str, Any], name: str, notes: Notes) -> list[Any]:
     values = list(content.values())
     titles, rows = content.get("columns"), content.get("data")  # pandas' "split"
     if isinstance(titles, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
-        return [dict(zip(map(str, titles), row, strict=False)) for row in rows]
+        return _with_index([dict(zip(map(str, titles), row, strict=False)) for row in rows], content.get("index"))
     if values and all(isinstance(value, dict) for value in values):
-        if all(key.isdigit() for key in values[0]):  # pandas' default: for each column, its cells by row number
+        if _are_columns(values):
             labels = {label: None for column in values for label in column}
-            return [{key: column.get(label) for key, column in content.items()} for label in labels]
+            records = [{key: column.get(label) for key, column in content.items()} for label in labels]
+            return _with_index(records, list(labels))
+        notes.add(
+            f"Took each of the {len(content):,} keys of {name} for a row, starting with {quoted(next(iter(content)))}."
+        )
         return [{"key": key, **record} for key, record in content.items()]
     lists = {key: value for key, value in content.items() if isinstance(value, list) and value}
     if len(lists) == len(content) > 1 and len(set(map(len, values))) == 1 and not isinstance(values[0][0], dict):
@@ -108,6 +130,24 @@ def _records_in(content: dict[str, Any], name: str, notes: Notes) -> list[Any]:
         return [content]
     notes.add(f"Read the records under {quoted(key)} in {name}.")
     return lists[key]
+
+
+def _are_columns(objects: list[dict[str, Any]]) -> bool:
+    """Whether each object is a column with its cells by row label, as pandas writes by default, and not a record."""
+    if all(key.isdigit() for key in objects[0]):
+        return True
+    # A column keeps to one type. Records do too if all their fields are numbers, but then all to the same one.
+    kinds = [set(map(type, cells.values())) - {type(None)} for cells in objects]
+    return len(objects) < len(objects[0]) and all(len(kind) < 2 for kind in kinds) and len(set().union(*kinds)) > 1
+
+
+def _with_index(records: list[dict[str, Any]], labels: Any) -> list[dict[str, Any]]:
+    """The records after pandas' row labels, unless those only count from 0. As in its CSV, that column has no name."""
+    if not isinstance(labels, list) or len(labels) != len(records):
+        return records
+    if all(str(label) == str(at) for at, label in enumerate(labels)):
+        return records
+    return [{"": label, **record} for label, record in zip(labels, records, strict=True)]
 
 
 def _is_words(items: list[Any]) -> bool:

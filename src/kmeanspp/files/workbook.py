@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
 import fastexcel
 import numpy as np
@@ -112,5 +113,10 @@ def _with_type(cells: pl.Series) -> pl.Series:
     if cells.count() and cells.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9:]{8}$").all():
         times = cells.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
         if times.count() == cells.count():
+            # A spreadsheet counts a time of day or a duration from its day zero.
+            if (times.dt.year() < 1900).all():
+                return times.dt.time()
+            if (times.dt.year() < 1900).any() and (times < datetime(1900, 3, 1)).all():
+                return times - datetime(1899, 12, 31)
             return times.dt.date() if cells.str.ends_with("00:00:00").all() else times
     return retyped(cells)

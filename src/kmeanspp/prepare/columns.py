@@ -45,6 +45,8 @@ _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "postal", "plz", "phone", "
 _KEY_WORDS = {"no", "nr", "num", "number", "#", "№", "key", "index", "idx", "row", "serial", "编号", "序号", "番号"}
 # Alone, these do too: in "spend per customer" they do not.
 _RECORD_WORDS = {"account", "acct", "invoice", "order", "customer", "client", "member", "ticket", "ref", "reference"}
+# An invoice's number is its id also where each of its lines repeats it.
+_RECORD_ID = re.compile(rf"(?:{'|'.join(sorted(_RECORD_WORDS))}|user|transaction|receipt)(?:id|no|nr|number|#)")
 _CATEGORY_WORDS = {"class", "label", "target", "cluster", "group", "type", "category", "segment", "region", "status"}
 _CATEGORY_WORDS |= {"month", "weekday", "quarter", "gender", "sex", "digit"}
 _MEASURE_WORDS = {"age", "income", "salary", "price", "amount", "score", "spend", "sales", "revenue", "cost", "balance"}
@@ -62,6 +64,7 @@ _DATE = (
     rf"|\d\d?[ -]{_MONTH}[ ,-]+\d{{2,4}}|{_MONTH} \d+,?)"
     r"(?:[\sT:,-](?:[\d\sT:.,+Z-]|[ap]m|utc|gmt)*)?$"
 )
+_INDEX_NAME = re.compile(r"Unnamed: 0(?:\.\d+)?|__index_level_\d+__|\.\.\.1")
 _MOST_RATING_LEVELS = 6
 
 
@@ -71,9 +74,22 @@ def classify(source: Source) -> list[Column]:
     numeric = {column.name for column in cells if may_hold_numbers(column)}
     for_each_column(source.readings, list(numeric), cells.height)
     columns = [_classify(source, column, column.name in numeric, is_first=not at) for at, column in enumerate(cells)]
+    columns = [Column(c.name, Role.ROW_NUMBER) if _is_frame_index(source, c) else c for c in columns]
     if [column.name for column in columns[-2:]] == ["cluster", "distance"] and len(columns) > 2:
         columns[-2:] = [Column(column.name, Role.RESULT) for column in columns[-2:]]
     return columns
+
+
+def _is_frame_index(source: Source, column: Column) -> bool:
+    """Whether these are row numbers that pandas or R saved. Filtering and joining leave gaps and repeats in them."""
+    if column.role != Role.MEASURE:
+        return False
+    if not _INDEX_NAME.fullmatch(column.name):
+        names = source.table.cells.columns if column.name == "column_1" and source.table.named else []
+        if len(names) < 2 or names[0] != column.name or names[1] == "column_2":
+            return False
+    values = source.glance(column.name)
+    return not values.has_nulls() and ((values >= 0) & (values % 1 == 0)).all()
 
 
 def name_words(name: str) -> list[str]:
@@ -144,7 +160,8 @@ def _role_of_numbers(cells: pl.Series, values: np.ndarray, *, is_first: bool) ->
     words = name_words(cells.name) or [cells.name]
     if low == high:
         return Role.CONSTANT
-    if words[-1] in _DATE_WORDS and any(start <= low and high <= end for start, end in _DATE_RANGES):
+    names_a_date = words[-1] in _DATE_WORDS or words[0] in ("date", "datum", "fecha")
+    if names_a_date and any(start <= low and high <= end for start, end in _DATE_RANGES):
         return Role.DATE
     is_whole = (values[:100] % 1 == 0).all() and (values % 1 == 0).all()
     role = _role_of_whole_numbers(cells, values, words, is_first) if is_whole else Role.MEASURE
@@ -156,6 +173,8 @@ def _role_of_whole_numbers(cells: pl.Series, values: np.ndarray, words: list[str
     levels = pl.Series(values).n_unique()
     last = words[-1]
     if last in _ID_WORDS or (words[0] in _ID_WORDS and levels > _MOST_RATING_LEVELS):
+        return Role.ID
+    if _RECORD_ID.fullmatch("".join(words)):
         return Role.ID
     if last in _CODE_WORDS or (last in _CATEGORY_WORDS and levels <= 200 and high < 1000):
         return Role.CODE

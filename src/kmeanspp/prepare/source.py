@@ -59,6 +59,9 @@ class Source:
             self.notes.add(
                 f"Read {quoted(self.table.cells[row, name])} in {name} as {self.used[name][row]:g}.", "--decimal"
             )
+        for name in names:  # another file may give the same column as 30000 or 0.3
+            if self.readings(name).drops_scale and (row := first_true(self.used[name].is_not_null())) is not None:
+                self.notes.add(f"Read {quoted(self.table.cells[row, name])} in {name} as {self.used[name][row]:g}.")
         if answered := [name for name in names if self.readings(name).from_answers]:
             self.notes.add(
                 f"Read the answers in {counted(len(answered), 'column')} as numbers: No and Yes as 0 and 1, "
