@@ -90,3 +90,8 @@ def test_predict_tells_of_a_dropped_scale_and_offers_only_its_own_options(comman
     assert 'Read "5%" in score as 5.' in told
     assert "Filled 1 gap" in told
     assert "--exclude" not in told
+
+
+def test_a_matrix_with_a_damaged_header_gets_a_message(command, save):
+    np.save(stream := io.BytesIO(), FRAME.to_numpy())
+    assert "is damaged" in command("fit", save(stream.getvalue().replace(b"}", b" ", 1), "data.npy")).err

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 import polars as pl
@@ -91,7 +92,7 @@ def is_delimited(head: bytes, suffix: str) -> bool:
 def load_matrix(source: Path | io.BytesIO, name: str) -> np.ndarray:
     try:
         matrix = np.load(source, mmap_mode="r" if isinstance(source, Path) else None, allow_pickle=False)
-    except (ValueError, EOFError, MemoryError) as error:
+    except (ValueError, EOFError, MemoryError, SyntaxError, TokenError) as error:
         raise InputError(f"{name} is damaged or holds Python objects. Save a matrix with numpy.save.") from error
     if not isinstance(matrix, np.ndarray) or matrix.dtype.kind not in "biuf" or matrix.ndim not in (1, 2):
         raise InputError(f"{name} is not a matrix of real numbers. Save an array of rows by columns with numpy.save.")
