@@ -1,7 +1,5 @@
 """A block of dense or sparse vectors in memory."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +18,7 @@ from kmeanspp.blocks.assignment import Assignment
 from kmeanspp.blocks.centers import Centers, Farthest, Rivals, Sample, Splitting, Totals, norms_of
 from kmeanspp.blocks.coverage import Candidates, Coverage
 from kmeanspp.blocks.dense import INTEGER_COLUMNS, DenseStorage
+from kmeanspp.blocks.drawing import draw, odds_by_cost
 from kmeanspp.blocks.grouping import group_by_label, largest_by_label, total_by_label
 from kmeanspp.blocks.halving import split_clusters
 from kmeanspp.blocks.potential import ScreenedPotential, VectorPotential
@@ -31,10 +30,9 @@ from kmeanspp.blocks.view import View
 from kmeanspp.blocks.weighted import WeightedRows
 from kmeanspp.kernels.distances import nearest_by_subtraction
 from kmeanspp.kernels.pointers import WORD
-from kmeanspp.threads import over_ranges
 
 _ALWAYS_AFFORDABLE = 1 << 19  # Bytes.
-_SLAB = 8192
+_SLAB = 32_768
 _WORTH_SPARING = 100_000
 SAME_DIRECTION = 1e-28  # Multiples of one row differ by rounding once they are scaled to unit length.
 
@@ -231,30 +229,16 @@ class VectorBlock(WeightedRows):
     def draw_by_cost(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Sample:
         """Draw each row with probability weight * (per_cost * cost + per_weight), at the rates of its cluster."""
         labels, squares = self.nearest(centers), self.row_costs(centers)
-        return self._sample(self._draw(partial(_odds, labels, squares, per_cost, per_weight), seed), labels)
+        return self._sample(draw(self, odds_by_cost(labels, squares, per_cost, per_weight), seed, self.threads), labels)
 
     def thinned(self, centers: Centers, per_cost: Floats, per_weight: Floats, seed: int) -> Self:
         """The rows that `draw_by_cost` draws, without copying, weighted so as to stand for all the rows."""
-        odds = partial(_odds, self.nearest(centers), self.row_costs(centers), per_cost, per_weight)
-        chosen = self._draw(odds, seed)
+        odds = odds_by_cost(self.nearest(centers), self.row_costs(centers), per_cost, per_weight)
+        chosen = draw(self, odds, seed, self.threads)
         return self.subset(chosen, np.maximum(self.weights_of(chosen), 1 / odds(chosen)))
 
     def _sample(self, chosen: Indices, labels: Labels) -> Sample:
         return Sample(self.extract(chosen), labels[chosen])
-
-    def _draw(self, odds: Callable[[slice], Floats], seed: int) -> Indices:
-        """`odds` gives the probabilities, before weighting, of a slab of rows at a time."""
-        slab = min(max(self.n_rows // (8 * self.threads), _SLAB), 4 * _SLAB)
-
-        def draw(start: int, stop: int) -> Indices:
-            found = [NO_INDICES]
-            for first in range(start, stop, slab):
-                rows = slice(first, min(first + slab, stop))
-                chances = odds(rows) * self.weights[rows] if self.weights.size else odds(rows)
-                found.append(first + np.flatnonzero(self.uniforms(seed, first, rows.stop) < chances))
-            return np.concatenate(found)
-
-        return np.concatenate(over_ranges(draw, self.n_rows, 6 * self.n_rows, self.threads))
 
     def cell_totals(self, centers: Centers, cells: Floats, cell_starts: Indices) -> Totals:
         """Add up the rows by the nearest of their own cluster's `cells`, which begin at `cell_starts`."""
@@ -265,8 +249,8 @@ class VectorBlock(WeightedRows):
         labels = np.zeros(self.n_rows, np.int32)
         for cluster in np.flatnonzero(np.diff(starts[:-1])):
             own = Centers(cells[cell_starts[cluster] : cell_starts[cluster + 1]])
-            for first in range(starts[cluster], starts[cluster + 1], 4 * _SLAB):
-                rows = members[first : min(first + 4 * _SLAB, starts[cluster + 1])]
+            for first in range(starts[cluster], starts[cluster + 1], _SLAB):
+                rows = members[first : min(first + _SLAB, starts[cluster + 1])]
                 labels[rows] = self.subset(rows, NO_FLOATS).nearest(own) + cell_starts[cluster]
         del members, rows
         return self.totals_by(labels, len(cells))
@@ -302,7 +286,8 @@ class VectorBlock(WeightedRows):
     def draw_uncovered(self, candidates: Candidates, per_cost: float, seed: int) -> Sample:
         """Draw each row with probability `per_cost` times its weight and its cost at the nearest candidate."""
         coverage = self._covered(candidates)
-        return self._sample(self._draw(lambda rows: per_cost * coverage.costs[rows], seed), coverage.owners)
+        chosen = draw(self, lambda rows: per_cost * coverage.costs[rows], seed, self.threads)
+        return self._sample(chosen, coverage.owners)
 
     def _covered(self, candidates: Candidates) -> Coverage:
         if self._coverage is None or self._coverage.identity != candidates.identity:
@@ -323,8 +308,3 @@ class VectorBlock(WeightedRows):
         if self.spherical:
             out[self.blank_rows()] = 1
         return out
-
-
-def _odds(labels: Labels, squares: Floats, per_cost: Floats, per_weight: Floats, rows: slice | Indices) -> Floats:
-    own = labels[rows].astype(np.intp)
-    return per_cost[own] * squares[rows] + per_weight[own]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
+from kmeanspp.kernels.across import lowest_two
 from kmeanspp.kernels.compiler import inline, kernel
 from kmeanspp.kernels.frames import LIMIT
 from kmeanspp.kernels.pointers import WORD, Pointer, append_bits, at, count_bits, stack, trailing_zeros, widen
@@ -24,7 +25,6 @@ from kmeanspp.kernels.simd import (
     gather,
     lane_numbers,
     load,
-    lowest_two,
     mask_bits,
     maximum,
     minimum,

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from kmeanspp.kernels.across import transpose
 from kmeanspp.kernels.compiler import inline
 from kmeanspp.kernels.pointers import Pointer, at, line_length, opaque, stack
 from kmeanspp.kernels.rows import DenseRows, eight_elements, element
-from kmeanspp.kernels.simd import convert, fma, gather, load, splat, store, transpose, with_lane
+from kmeanspp.kernels.simd import convert, fma, gather, load, splat, store, with_lane
 
 TILE = 4  # Centres that are scored together.
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kmeanspp.arrays import Array, Floats, Labels
+from kmeanspp.kernels.across import row_sums
 from kmeanspp.kernels.compiler import SUMS_AT_ONCE, dispatched, inline, kernel
 from kmeanspp.kernels.frames import LIMIT, Frame, stage, stage_bytes
 from kmeanspp.kernels.pointers import Pointer, at, line_length, opaque, prefetch_run, retyped, stack
@@ -27,7 +28,6 @@ from kmeanspp.kernels.simd import (
     minimum,
     reinterpret,
     root,
-    row_sums,
     scatter,
     select,
     splat,

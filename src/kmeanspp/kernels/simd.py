@@ -7,7 +7,6 @@ In place of a number of lanes, a pointer stands for as many of its values as fil
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -41,7 +40,7 @@ def _count(lanes: Any) -> int:
     return int(512 // lanes.dtype.bitwidth if isinstance(lanes, types.CPointer) else lanes.literal_value)
 
 
-def _shuffle(builder: Any, value: Any, order: Any, other: Any = None) -> Any:
+def emit_shuffle(builder: Any, value: Any, order: Any, other: Any = None) -> Any:
     return builder.shuffle_vector(value, other or value, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
 
 
@@ -50,7 +49,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     first = builder.insert_element(empty, context.cast(builder, value, kind, vector.dtype), I32(0))
-    return _shuffle(builder, first, [0] * vector.lanes)
+    return emit_shuffle(builder, first, [0] * vector.lanes)
 
 
 def _compare(builder: Any, vector: Vector, symbol: str, a: Any, b: Any) -> Any:
@@ -69,7 +68,7 @@ def _lanewise(function: Callable[..., Any], emit: Callable[..., Any], result: An
     lower_builtin(function, Vector, types.Any)(lower)
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
+def emit_arithmetic(name: str) -> Callable[..., Any]:
     return lambda builder, vector, a, b: getattr(builder, "f" * _is_float(vector) + name)(a, b)
 
 
@@ -77,7 +76,7 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, vector, a, b: _compare(builder, vector, symbol, a, b)
 
 
-def _extreme(symbol: str) -> Callable[..., Any]:
+def emit_extreme(symbol: str) -> Callable[..., Any]:
     return lambda builder, vector, a, b: builder.select(_compare(builder, vector, symbol, a, b), a, b)
 
 
@@ -90,13 +89,13 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
 
 
 for _name in "add", "sub", "mul", "and_", "or_":
-    _lanewise(getattr(operator, _name), _arithmetic(_name))
-_lanewise(operator.truediv, _arithmetic("div"))
-_lanewise(operator.rshift, _arithmetic("ashr"))
+    _lanewise(getattr(operator, _name), emit_arithmetic(_name))
+_lanewise(operator.truediv, emit_arithmetic("div"))
+_lanewise(operator.rshift, emit_arithmetic("ashr"))
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}.items():
     _lanewise(getattr(operator, _name), _comparison(_symbol), types.boolean)
-_lanewise(minimum, _extreme("<"))
-_lanewise(maximum, _extreme(">"))
+_lanewise(minimum, emit_extreme("<"))
+_lanewise(maximum, emit_extreme(">"))
 
 
 @intrinsic
@@ -197,7 +196,7 @@ def dot_pairs(_: Any, a: Any, b: Any) -> Any:
         narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * a.lanes) for bits in (16, 32))
         sides = arguments[0], _spread(context, builder, arguments[1], b, a)
         products = builder.mul(*(builder.sext(builder.bitcast(side, narrow), wide) for side in sides))
-        return builder.add(*(_shuffle(builder, products, range(half, 2 * a.lanes, 2)) for half in (0, 1)))
+        return builder.add(*(emit_shuffle(builder, products, range(half, 2 * a.lanes, 2)) for half in (0, 1)))
 
     return a(a, b), emit
 
@@ -265,72 +264,6 @@ def root(_: Any, value: Any) -> Any:
     return value(value), lambda context, builder, signature, values: call_llvm(builder, name, values[0].type, *values)
 
 
-def _across_rows(builder: Any, rows: list[list[Any]], merge: Callable[..., list[Any]]) -> list[Any]:
-    """Reduce the lanes of eight rows, each a list of eight-lane vectors, to one such list with a row to a lane.
-
-    Each round merges two rows' vectors into one, so that a row costs far less than reducing it alone would.
-    """
-    alternate = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
-    halves = (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)
-    for orders in alternate, alternate, halves:
-        rows = [
-            merge(*([_shuffle(builder, a, order, b) for order in orders] for a, b in zip(one, other, strict=True)))
-            for one, other in zip(rows[::2], rows[1::2], strict=True)
-        ]
-    return rows[0]
-
-
-def _load_rows(context: Any, builder: Any, vector: Vector, pointer: Any, size: int) -> list[list[Any]]:
-    memory = builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
-    return [
-        [builder.load(builder.gep(memory, [I32(size * row + i)]), align=4) for i in range(size)] for row in range(8)
-    ]
-
-
-@intrinsic
-def lowest_two(_: Any, pairs: Any) -> Any:
-    """The lowest and next lowest of eight rows. A row is eight values, then eight that are lane for lane no lower."""
-    vector = Vector(pairs.dtype, 8)
-    result = types.UniTuple(vector, 2)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        low, high = (partial(_extreme(symbol), builder, vector) for symbol in "<>")
-        rows = _load_rows(context, builder, vector, arguments[0], 2)
-        merged = _across_rows(builder, rows, lambda lows, highs: [low(*lows), low(high(*lows), low(*highs))])
-        return context.make_tuple(builder, result, merged)
-
-    return result(pairs), emit
-
-
-@intrinsic
-def row_sums(_: Any, pointer: Any) -> Any:
-    """The sums of eight rows of eight values."""
-    vector = Vector(pointer.dtype, 8)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows = _load_rows(context, builder, vector, arguments[0], 1)
-        return _across_rows(builder, rows, lambda parts: [_arithmetic("add")(builder, vector, *parts)])[0]
-
-    return vector(pointer), emit
-
-
-@intrinsic
-def transpose(_: Any, square: Any, out: Any, stride: Any) -> Any:
-    """Write the columns of eight rows of eight values, `stride` apart."""
-    vector = Vector(square.dtype, 8)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        rows = _load_rows(context, builder, vector, arguments[0], 1)
-        columns = _across_rows(
-            builder, rows, lambda *pairs: [part for pair in zip(*pairs, strict=True) for part in pair]
-        )
-        for number, column in enumerate(columns):
-            target = builder.gep(arguments[1], [builder.mul(arguments[2], arguments[2].type(number))])
-            builder.store(column, builder.bitcast(target, column.type.as_pointer()), align=1)
-
-    return types.void(square, out, types.intp), emit
-
-
 @intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
     """Add neighbouring lanes, then neighbouring sums: the order that NumPy uses."""
@@ -338,8 +271,8 @@ def lane_sum(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value, lanes = arguments[0], vector.lanes
         while lanes > 1:
-            halves = (_shuffle(builder, value, range(half, lanes, 2)) for half in (0, 1))
-            value, lanes = _arithmetic("add")(builder, vector, *halves), lanes // 2
+            halves = (emit_shuffle(builder, value, range(half, lanes, 2)) for half in (0, 1))
+            value, lanes = emit_arithmetic("add")(builder, vector, *halves), lanes // 2
         return builder.extract_element(value, I32(0))
 
     return vector.dtype(vector), emit
