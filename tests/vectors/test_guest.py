@@ -150,6 +150,28 @@ print(out[0])
     assert run(code, **environment) == "-8.0"
 
 
+def test_a_cache_from_other_sources_or_cut_short_is_ignored(tmp_path):
+    package = shutil.copytree(
+        Path(kmeanspp.__file__).parent, tmp_path / "kmeanspp", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    code = """
+import numpy as np
+from kmeanspp.kernels import rows
+out = np.zeros((1, 2))
+rows.copy_rows(rows.DenseRows(np.ones((1, 2)), np.zeros(0), np.zeros(0, int)), np.zeros(1, int), out)
+print(out.sum())
+"""
+    environment = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert run(code, **environment) == "2.0"
+    source, code = package / "kernels" / "rows.py", code.replace("DenseRows", "Renamed")
+    source.write_text(source.read_text().replace("DenseRows", "Renamed"))
+    assert run(code, **environment) == "2.0"
+    for pattern, length in ("*.nbc", 50), ("*.nbi", 0):
+        for path in (tmp_path / "cache").rglob(pattern):
+            path.write_bytes(path.read_bytes()[:length])
+        assert run(code, **environment) == "2.0"
+
+
 def test_a_fit_on_a_sample_leaves_nothing_to_compile_for_the_whole():
     script = """if True:
         import sys, numpy as np

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
@@ -32,6 +33,23 @@ def _sources_digest() -> bytes:
 
 
 class _KernelFiles(IndexDataCacheFile):
+    """Files outlive an upgrade, and a crash can leave one cut short. Either way the kernel is compiled again."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        super().__init__(folder, name, _sources_digest())
+        # Numba checks this before it unpickles an index, which may name classes that are gone.
+        self._version: Any = self._version, _sources_digest()
+
+    def _load_index(self) -> Any:
+        with suppress(EOFError, UnpicklingError):
+            return super()._load_index()
+        return {}
+
+    def _load_data(self, name: str) -> Any:
+        with suppress(EOFError, UnpicklingError):
+            return super()._load_data(name)
+        return None
+
     def save(self, key: Any, data: Any) -> None:
         # Numba numbers its files in order of arrival, so two processes can give one number to different code.
         name = self._data_name(int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:8]))
@@ -44,7 +62,7 @@ class _KernelCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = _KernelFiles(self._cache_path, self._impl.filename_base, _sources_digest())
+        self._cache_file = _KernelFiles(self._cache_path, self._impl.filename_base)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import all that its compiler needs, a third of a second. Loading needs only the runtime.
