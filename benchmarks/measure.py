@@ -61,7 +61,7 @@ class Table:
 
     def speed_up(self, theirs, ours):
         self.ratios.append(theirs / ours)
-        return f"**{theirs / ours:.1f}x**"
+        return f"**{theirs / ours:.{1 if theirs > ours / 10 else 2}f}x**"
 
     def add_mean(self, column):
         """A row with the geometric mean of the speed-ups since the last such row."""

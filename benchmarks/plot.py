@@ -15,7 +15,7 @@ from benchmarks.measure import DOCS, cost, timed
 OURS = {
     "KMeans": centers_of(kmeanspp.KMeans),
     "refine=False": ours,
-    "MiniBatchKMeans": centers_of(kmeanspp.MiniBatchKMeans),
+    "MiniBatch\nKMeans": centers_of(kmeanspp.MiniBatchKMeans),
 }
 THEIRS = peers.FULL_FITS | {
     "scikit-learn\nmini-batch": centers_of(cluster.MiniBatchKMeans),
@@ -40,12 +40,13 @@ def plot(options):
             place, colour = (seconds, 100 * (costs[name] / min(costs.values()) - 1)), "C3" if name in OURS else "0.35"
             print(f"{label}: {name!r} {place[0]:.2f} s, {place[1]:.2f}% above the lowest cost")
             ax.plot(*place, "o", color=colour)
-            lift = -12 if name in ("KMeans", "intelex", "e-means") else 6
-            ax.annotate(name, place, (0, lift), textcoords="offset points", ha="center", color=colour, fontsize=9)
+            lift = {"KMeans": -12, "intelex": -12, "e-means": -12, "MiniBatch\nKMeans": -23}.get(name, 6)
+            side = "right" if name in ("refine=False", "MiniBatch\nKMeans") else "center"
+            ax.annotate(name, place, (0, lift), textcoords="offset points", ha=side, color=colour, fontsize=9)
         ax.set(xscale="log", xlabel="Seconds", ylabel="Cost above the lowest, %", title=f"{label}, k={k}")
         ax.xaxis.set_major_formatter(FormatStrFormatter("%g"))
         ax.xaxis.set_minor_formatter(NullFormatter())
-        ax.margins(0.15)
+        ax.margins(0.18)
     figure.suptitle("kmeanspp (red) beside its peers, at their default settings. Lower left is better.")
     if options.write:
         figure.savefig(DOCS / "images" / "speed-and-cost.png", dpi=90)
