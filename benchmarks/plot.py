@@ -33,7 +33,7 @@ def plot(options):
         runs = OURS | THEIRS
         warm_up(X, runs.values(), random_state=0)
         for run in OURS.values():
-            run(X[::8], k)
+            run(X, k, random_state=0)  # Which kernels it needs depends on the shape.
         results = {name: timed(partial(run, X, k, random_state=0)) for name, run in runs.items()}
         costs = {name: cost(X, centers) for name, (_, centers) in results.items()}
         for name, (seconds, _) in results.items():
