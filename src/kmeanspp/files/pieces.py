@@ -205,12 +205,17 @@ def _end_of_whole_rows(data: bytes, separator: str | None, path: str) -> int:
         raise cell_too_long(path)
     if data.find(b'"', max(last_line - MAX_CELL_BYTES, 0)) < 0:
         return last_line
-    mark, inside = re.escape(separator or "\x1f").encode(), rb' *+"(?:[^"]++|"")*+'
+    mark, inside = re.escape(separator or "\x1f").encode(), b' *+"' + _all_of(rb'[^"]++|""')
     # As in the lenient reader, quotes count only around a whole cell. One that is still open ends the search.
     cell = rb'(?>%s" *+\r?(?=[%s\n])|(?!%s"? *+\r?\Z)[^%s\n]*+)' % (inside, mark, inside, mark)
-    rows = re.match(rb"(?:%s(?:%s%s)*+\n)*+" % (cell, mark, cell), data)
+    rows = re.match(_all_of(cell + _all_of(mark + cell) + b"\n"), data)
     assert rows is not None
     return rows.end() if len(data) - rows.end() <= _LONGEST_ROW else last_line  # No cell is so long: a stray quote.
+
+
+def _all_of(pattern: bytes) -> bytes:
+    """Repeats with no going back. Without the atomic group, early releases of Python 3.11 keep part of a failed one."""
+    return b"(?:(?>%s))*+" % pattern
 
 
 def _last_row(table: Table, otherwise: int) -> int:
