@@ -14,11 +14,11 @@ from benchmarks.measure import DOCS, cost, timed
 
 OURS = {
     "KMeans": centers_of(kmeanspp.KMeans),
-    "refine=False": ours,
-    "MiniBatch\nKMeans": centers_of(kmeanspp.MiniBatchKMeans),
+    "KMeans, refine=False": ours,
+    "MiniBatchKMeans": centers_of(kmeanspp.MiniBatchKMeans),
 }
 THEIRS = peers.FULL_FITS | {
-    "scikit-learn\nmini-batch": centers_of(cluster.MiniBatchKMeans),
+    "scikit-learn mini-batch": centers_of(cluster.MiniBatchKMeans),
     "FAISS": peers.faiss_default,
     "e-means": peers.e_means,
 }
@@ -36,17 +36,15 @@ def plot(options):
             run(X, k, random_state=0)  # Which kernels it needs depends on the shape.
         results = {name: timed(partial(run, X, k, random_state=0)) for name, run in runs.items()}
         costs = {name: cost(X, centers) for name, (_, centers) in results.items()}
-        for name, (seconds, _) in results.items():
-            place, colour = (seconds, 100 * (costs[name] / min(costs.values()) - 1)), "C3" if name in OURS else "0.35"
-            print(f"{label}: {name!r} {place[0]:.2f} s, {place[1]:.2f}% above the lowest cost")
-            ax.plot(*place, "o", color=colour)
-            lift = {"KMeans": -12, "intelex": -12, "e-means": -12, "MiniBatch\nKMeans": -23}.get(name, 6)
-            side = "right" if name in ("refine=False", "MiniBatch\nKMeans") else "center"
-            ax.annotate(name, place, (0, lift), textcoords="offset points", ha=side, color=colour, fontsize=9)
+        for (name, (seconds, _)), marker in zip(results.items(), "os^osvDP", strict=False):
+            excess = 100 * (costs[name] / min(costs.values()) - 1)
+            print(f"{label}: {name} {seconds:.2f} s, {excess:.2f}% above the lowest cost")
+            ax.plot(seconds, excess, marker, color="C3" if name in OURS else "0.35", markersize=7, label=name)
         ax.set(xscale="log", xlabel="Seconds", ylabel="Cost above the lowest, %", title=f"{label}, k={k}")
         ax.xaxis.set_major_formatter(FormatStrFormatter("%g"))
         ax.xaxis.set_minor_formatter(NullFormatter())
-        ax.margins(0.18)
+        ax.margins(0.1)
+    figure.legend(handles=ax.lines, loc="outside right center", frameon=False)
     figure.suptitle("kmeanspp (red) beside its peers, at their default settings. Lower left is better.")
     if options.write:
         figure.savefig(DOCS / "images" / "speed-and-cost.png", dpi=90)
