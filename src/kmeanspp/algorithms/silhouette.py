@@ -13,7 +13,7 @@ class Silhouettes:
     """Weighted rows, with the distance between each two."""
 
     def __init__(self, distances: Floats, weights: Floats, threads: int = 1) -> None:
-        self._distances, self._weights = VectorBlock.of(distances, weights=weights, threads=threads), weights
+        self._distances = VectorBlock.of(distances, weights=weights, threads=threads)
 
     @classmethod
     def of(cls, block: VectorBlock) -> "Silhouettes":
@@ -28,7 +28,7 @@ class Silhouettes:
         return cls(distances, block.weights_of(rows), block.threads)
 
     def mean(self, labels: Labels, n_clusters: int) -> float:
-        rows, weights = np.arange(len(labels)), self._weights
+        rows, weights = np.arange(len(labels)), self._distances.weights
         found = self._distances.totals_by(labels, n_clusters)
         totals, sizes = found.sums, found.weights
         if np.count_nonzero(sizes) < 2:

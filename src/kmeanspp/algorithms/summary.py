@@ -13,7 +13,7 @@ _ROWS_PER_CELL = 128  # Enough to place its mean. A sample stands in for any mor
 
 def summarise(data: Dataset, centers: Centers, size: int, random: RandomState) -> Block:
     """About `size` weighted rows. While no cell is divided, any centres cost on them what they cost on the data, less
-    a constant.
+    a constant. For tall data in memory, a weighted sample stands in for the rows, so that holds only on average.
     """
     if isinstance(data, VectorBlock) and data.n_rows > 2 * _ROWS_PER_CELL * size:
         data = data.thinned(centers, *_rates(data, centers, _ROWS_PER_CELL * size), seed_from(random))

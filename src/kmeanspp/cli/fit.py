@@ -171,7 +171,7 @@ def _cluster(
 
 
 def _model(request: FitRequest, source: Source, prepared: Prepared, estimator: Any) -> Model:
-    table = source.table if source.table.lines is None else source.table.lines[0]
+    table = source.table.as_read
     preparation, ids = prepared.preparation, named_columns(table, request.wishes.basket_id, "--basket-id")
     from_baskets = preparation.noun == "item" and not table.named and preparation.columns == table.cells.columns
     reading = {Path(path).name: given for path in request.files if (given := request.reading.given())}

@@ -69,6 +69,11 @@ class Table:
     def name(self) -> str:
         return listed([origin.name for origin in self.origins], most=3, length=500)
 
+    @property
+    def as_read(self) -> "Table":
+        """The table before any lines were gathered into baskets."""
+        return self if self.lines is None else self.lines[0]
+
     def place(self, row: int) -> str:
         """Where the user finds a row: its file and its number there."""
         for origin in self.origins:

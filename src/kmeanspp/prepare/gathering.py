@@ -28,7 +28,7 @@ def likely_basket_id(table: Table) -> str | None:
 
 def item_column(table: Table, ids: list[str]) -> str:
     """The only column that differs between a basket's lines, or else the only such column of words."""
-    varying = [name for name in _varying(table, _basket_of_lines(table, ids)) if name not in ids]
+    varying = _varying(table, ids, _first_lines(table, ids))
     found = varying if len(varying) == 1 else [name for name in varying if not may_hold_numbers(table.cells[name])]
     if not varying:
         raise InputError(f"No two different rows of {table.name} share a {listed(ids)}. Give another --basket-id.")
@@ -39,11 +39,11 @@ def item_column(table: Table, ids: list[str]) -> str:
 
 def gather(table: Table, ids: list[str], item: str) -> Table:
     """One row for each basket, with the list of its items and the columns that its lines have in common."""
-    basket = _basket_of_lines(table, ids)
-    firsts = np.unique(basket, return_index=True)[1]
+    first_lines = _first_lines(table, ids)
+    firsts, basket = np.unique(first_lines, return_inverse=True)
     lists = pl.DataFrame({"basket": basket, "item": as_text(table.cells[item])})
     lists = lists.group_by("basket", maintain_order=True).agg(pl.col("item").drop_nulls())
-    cells = table.cells[firsts].drop(set(_varying(table, basket)) - set(ids)).with_columns(lists["item"].rename(item))
+    cells = table.cells[firsts].drop(_varying(table, ids, first_lines)).with_columns(lists["item"].rename(item))
     origins, start = [], 0
     for origin in table.origins:
         stop = start + len(origin.row_numbers)
@@ -52,16 +52,16 @@ def gather(table: Table, ids: list[str], item: str) -> Table:
     return replace(table, cells=cells, origins=origins, matrix=None, lines=(table, basket))
 
 
-def _basket_of_lines(table: Table, ids: list[str]) -> np.ndarray:
-    """Each line's basket, numbered in order of first appearance."""
+def _first_lines(table: Table, ids: list[str]) -> np.ndarray:
+    """For each line, the first line of its basket."""
     keys = pl.DataFrame([as_text(table.cells[name]).str.strip_chars().fill_null("") for name in ids])
     for key in keys:
         if (row := first_true(key == "")) is not None:
             raise InputError(f"{table.place(row)}, column {key.name} is empty. Give every item its basket's id.")
     rows = pl.DataFrame({"key": keys.to_struct()}).with_row_index()
-    return rows.select(pl.col("index").min().over("key").rank("dense") - 1).to_series().to_numpy()
+    return rows.select(pl.col("index").min().over("key")).to_series().to_numpy()
 
 
-def _varying(table: Table, basket: np.ndarray) -> list[str]:
-    first = np.unique(basket, return_index=True)[1][basket]
-    return [column.name for column in table.cells if not column.equals(column.gather(first))]
+def _varying(table: Table, ids: list[str], first_lines: np.ndarray) -> list[str]:
+    """The columns, other than the ids, that differ within some basket."""
+    return [column.name for column in table.cells.drop(ids) if not column.equals(column.gather(first_lines))]

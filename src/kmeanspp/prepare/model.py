@@ -107,8 +107,9 @@ class Model(Saveable):
 
     def label(self, source: Source) -> Labelling:
         """Prepare and label a table."""
-        table = source.table if source.table.lines is None else source.table.lines[0]
-        names = self._columns_in(table, [*self.basket_id, *self.preparation.columns])[len(self.basket_id) :]
+        names = self._columns_in(source.table.as_read, [*self.basket_id, *self.preparation.columns])[
+            len(self.basket_id) :
+        ]
         return self.labelling(source, self.preparation.encode(source, names))
 
     def labelling(self, source: Source, rows: Rows, labels: np.ndarray | None = None) -> Labelling:

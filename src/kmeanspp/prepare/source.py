@@ -55,13 +55,10 @@ class Source:
         if grouped := [
             (name, row) for name in names if (row := self._first_comma_taken_for_thousands(name)) is not None
         ]:
-            name, row = grouped[0]
-            self.notes.add(
-                f"Read {quoted(self.table.cells[row, name])} in {name} as {self.used[name][row]:g}.", "--decimal"
-            )
+            self.notes.add(self._how_read(*grouped[0]), "--decimal")
         for name in names:  # another file may give the same column as 30000 or 0.3
             if self.readings(name).drops_scale and (row := first_true(self.used[name].is_not_null())) is not None:
-                self.notes.add(f"Read {quoted(self.table.cells[row, name])} in {name} as {self.used[name][row]:g}.")
+                self.notes.add(self._how_read(name, row))
         if answered := [name for name in names if self.readings(name).from_answers]:
             self.notes.add(
                 f"Read the answers in {counted(len(answered), 'column')} as numbers: No and Yes as 0 and 1, "
@@ -74,6 +71,9 @@ class Source:
 
     def describe_cell(self, row: int, name: str) -> str:
         return f"{self.table.place(row)}, column {name} holds {quoted(self.table.cells[row, name])}"
+
+    def _how_read(self, name: str, row: int) -> str:
+        return f"Read {quoted(self.table.cells[row, name])} in {name} as {self.used[name][row]:g}."
 
     def _settled(self, name: str) -> pl.Series:
         readings, mark = self.readings(name), self._mark(name)
